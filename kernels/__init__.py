@@ -1,0 +1,1 @@
+"""Triton kernels, and the audit of their compiled code."""

@@ -1,0 +1,1 @@
+"""The conformance suite for the MNIST energy challenge."""

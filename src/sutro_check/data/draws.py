@@ -1,0 +1,64 @@
+"""A draw: the rows that one seed picks, and the three arrays that a learner may see of them."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sutro_check.arrays import Floats, Ints
+from sutro_check.data import tables
+from sutro_check.tiers import Tier
+
+
+class Inputs(NamedTuple):
+    """Everything that a learner is given: `learner(*inputs, **params)`."""
+
+    train_images: Floats
+    """`(N, 1, S, S)`"""
+    train_labels: Ints
+    """`(N,)`"""
+    test_images: Floats
+    """`(Q, 1, S, S)`"""
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    tier: Tier
+    seed: int | None
+    train_rows: Ints
+    test_rows: Ints
+
+    @property
+    def inputs(self) -> Inputs:
+        """Fresh copies, so a learner may change them."""
+        images = tables.images(self.tier)[:, np.newaxis]
+        labels = tables.labels(self.tier)
+        return Inputs(images[self.train_rows], labels[self.train_rows], images[self.test_rows])
+
+    @property
+    def test_labels(self) -> Ints:
+        return tables.labels(self.tier)[self.test_rows]
+
+    def correct(self, predictions: Ints) -> int:
+        return int(np.count_nonzero(predictions == self.test_labels))
+
+
+def draw(tier: Tier, seed: int | None = None) -> Draw:
+    """The draw for a seed. The original tier has a single draw, which takes none."""
+    if tier.seeded != (seed is not None):
+        raise ValueError(
+            f"a draw of the {tier.name} tier takes {'a' if tier.seeded else 'no'} seed"
+        )
+    rows = tier.train_rows + tier.test_rows
+    if seed is None:
+        order = np.arange(rows)
+    else:
+        order = np.random.Generator(np.random.PCG64(seed)).permutation(tables.TRAINING_ROWS)
+    return Draw(tier, seed, order[: tier.train_rows], order[tier.train_rows : rows])
+
+
+def seeds_from(value: str, count: int) -> list[int]:
+    """Seeds that nobody can choose, if `value` did not exist when the entry was submitted."""
+    digests = (hashlib.sha256(f"{value}:{index}".encode()) for index in range(count))
+    return [int(digest.hexdigest()[:8], 16) for digest in digests]

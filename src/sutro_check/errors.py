@@ -1,0 +1,9 @@
+"""The failures that are no bug in this package, and so are shown without a traceback."""
+
+
+class InputError(ValueError):
+    """Something that a user wrote or passed is wrong. The message names the cause."""
+
+
+class UnavailableError(RuntimeError):
+    """This machine lacks something: a card, a module, the data. The message says what to get."""

@@ -1,0 +1,26 @@
+"""The user's cache folder, and writes that happen wholly or not at all."""
+
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """Where downloads, resized tables and compiled code are kept. Safe to delete."""
+    return Path(os.environ.get("SUTRO_CACHE_DIR") or platformdirs.user_cache_dir("sutro-check"))
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, even after a crash or on a full disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

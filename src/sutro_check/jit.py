@@ -1,0 +1,38 @@
+"""numba, set up for ordered FP32 and cached in the user's cache folder."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import is_jitted
+
+from sutro_check.files import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def jit(function: Function) -> Function:
+    """Compile on first call: no fast-math, IEEE division, the GIL released.
+
+    numba notices a change in a function's own file, but not in a callee's. So the cache is filed
+    under a hash of each file that the module takes compiled functions from, by `from … import`.
+    """
+    digest = hashlib.sha256()
+    for path in sorted(_callee_files(function.__globals__)):
+        digest.update(path.read_bytes())
+    theirs = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder() / "numba" / digest.hexdigest()[:16])
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def _callee_files(namespace: dict[str, Any]) -> set[Path]:
+    files = set()
+    for value in list(namespace.values()):
+        if is_jitted(value) and (home := value.py_func.__globals__) is not namespace:
+            files |= {Path(home["__file__"]), *_callee_files(home)}
+    return files

@@ -1,0 +1,1 @@
+"""What the suite's own tests share. Needs the `dev` extra."""
