@@ -1,0 +1,1 @@
+"""Learners as grid programs."""

@@ -1,0 +1,116 @@
+"""The abstract chip: its geometry, what an access costs, and its instruction set (v4).
+
+A tile is `(i, j)`, column and row. A cell's `d` is its distance from its own tile's processor,
+and `links` is the Manhattan distance in tiles from the issuing processor to the cell's tile.
+The charges take integers or integer arrays.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from sutro_check.arrays import Ints
+
+SPEC_COMMIT = "01a0bd5e0d2564825b0f53dd766f763c82dbc7c0"
+
+COLUMNS = 250
+"""Also the number of tape ports: word k of a tape uses port `k % COLUMNS`."""
+ROWS = 125
+PITCH = 128
+"""Cells along a tile's side, and so hops along a link."""
+TILE_WORDS = 12_288
+WORD_BYTES = 4
+FJ_PER_MJ = 10**12
+
+Number = TypeVar("Number", int, Ints)
+
+
+@cache
+def cells() -> Ints:
+    """`(d, u, v)` of each memory cell in a tile, in that order: the nearest first."""
+    u, v = np.indices((PITCH, PITCH)).reshape(2, -1)
+    d = abs(u - 64) + abs(v - 63)
+    processor = (u >= 32) & (u <= 95) & (v >= 32) & (v <= 95)
+    table = np.stack([d, u, v], axis=1)[~processor]
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    table.flags.writeable = False
+    return table
+
+
+def hops(links: Number, d: Number) -> Number:
+    """An access's one-way distance."""
+    return PITCH * links + d
+
+
+def access_energy_fj(links: Number, d: Number) -> Number:
+    """A read or a write. The model's floor of 50 fJ never binds: no cell is nearer than 32."""
+    return 2 * hops(links, d)
+
+
+def read_cycles(links: Number) -> Number:
+    return 2 * links + 1
+
+
+def write_cycles(links: Number) -> Number:
+    return cast(Number, links + 1 + (links > 0))
+
+
+def tape_energy_fj(row: Number, d: Number) -> Number:
+    """A `recv` or `send` by a processor in that row, on a cell of its own tile."""
+    return PITCH * row + PITCH // 2 + 2 * d
+
+
+def tape_cycles(row: Number) -> Number:
+    return row + 2
+
+
+PREDICATES: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")
+}
+"""How `cmp` may compare two float32 values. The first is the default."""
+
+
+@dataclass(frozen=True)
+class Op:
+    sources: int
+    result: Callable[..., Any] | None = None
+    """From the sources to the destination, all as NumPy uint32. None where more than the sources
+    decide it: a literal, a tape, a predicate."""
+    writes: bool = True
+    upstream: bool = True
+    """Whether upstream's scorer knows the instruction."""
+
+
+def compare(predicate: str, left: Any, right: Any) -> Any:
+    """The result of `cmp` on NumPy uint32 words."""
+    return PREDICATES[predicate](left.view(np.float32), right.view(np.float32)).astype(np.uint32)
+
+
+def _fp32(function: Callable[[Any, Any], Any]) -> Op:
+    return Op(2, lambda a, b: function(a.view(np.float32), b.view(np.float32)).view(np.uint32))
+
+
+OPS = {
+    "set": Op(0),
+    "recv": Op(0),
+    "send": Op(1, writes=False),
+    "copy": Op(1, lambda word: word),
+    "add": _fp32(operator.add),
+    "sub": _fp32(operator.sub),
+    "mul": _fp32(operator.mul),
+    "div": _fp32(operator.truediv),
+    "cmp": Op(2),
+    "select": Op(3, lambda flag, yes, no: np.where(flag != 0, yes, no)[()]),
+    "and": Op(2, operator.and_, upstream=False),
+    "or": Op(2, operator.or_, upstream=False),
+    "xor": Op(2, operator.xor, upstream=False),
+    "not": Op(1, operator.invert, upstream=False),
+    "abs": Op(1, lambda word: word & np.uint32(0x7FFF_FFFF), upstream=False),
+}
+
+OPCODES = {name: code for code, name in enumerate([*OPS, *PREDICATES])}
+"""Numbers for compiled code, in which a `cmp` goes by its predicate."""

@@ -1,0 +1,1 @@
+"""Serialized programs: upstream's format, in which one processor runs nested affine loops."""
