@@ -1,0 +1,85 @@
+"""A GPU task as data, so that one description can be launched, interpreted, audited or emulated."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sutro_check.arrays import Array
+from sutro_check.tiers import Tier
+
+WARP = 32
+
+
+@dataclass(frozen=True)
+class Blank:
+    """A buffer whose contents mean nothing until a kernel writes them."""
+
+    shape: tuple[int, ...]
+    dtype: DTypeLike = np.float32
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: Any
+    """A `triton.jit` function at the top level of its module."""
+    args: Mapping[str, object]
+    """Every argument, by name. A string names one of the plan's buffers or inputs."""
+    blocks: tuple[int, ...] = (1,)
+    warps: int = 4
+    fuse: bool = False
+    """Whether the compiler may fuse a multiply with an add, which changes bits."""
+
+    def keywords(self, pointers: Mapping[str, object]) -> dict[str, object]:
+        """What Triton is called with, given something to stand for each buffer."""
+        bound = {
+            name: pointers[value] if isinstance(value, str) else value
+            for name, value in self.args.items()
+        }
+        return bound | {"num_warps": self.warps, "num_stages": 1, "enable_fp_fusion": self.fuse}
+
+
+@dataclass(frozen=True)
+class Repeat:
+    times: int
+    launches: Sequence[Launch]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Launches that run in order, on the three inputs and on buffers of their own."""
+
+    tier: Tier
+    buffers: Mapping[str, Array | Blank]
+    """An array is copied to the device once, at set-up, and never restored."""
+    steps: Sequence[Launch | Repeat]
+    outputs: Sequence[str]
+    """The buffers that the task returns."""
+
+    @property
+    def inputs(self) -> dict[str, Blank]:
+        """The arrays that the task is called with, in order."""
+        image = (1, self.tier.side, self.tier.side)
+        return {
+            "train_images": Blank((self.tier.train_rows, *image)),
+            "train_labels": Blank((self.tier.train_rows,), np.int64),
+            "test_images": Blank((self.tier.test_rows, *image)),
+        }
+
+    def launches(self, most_repeats: float = np.inf) -> Iterator[Launch]:
+        for step in self.steps:
+            if isinstance(step, Repeat):
+                for _ in range(int(min(step.times, most_repeats))):
+                    yield from step.launches
+            else:
+                yield step
+
+
+def contents(buffer: Array | Blank) -> Array:
+    """A copy of what a buffer starts with. A blank holds NaN or -1, so that its use shows."""
+    if isinstance(buffer, Blank):
+        filler = np.nan if np.dtype(buffer.dtype).kind == "f" else -1
+        return np.full(buffer.shape, filler).astype(buffer.dtype)
+    return np.array(buffer, order="C")
