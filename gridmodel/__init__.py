@@ -1,1 +1,36 @@
-"""The grid model."""
+"""The grid model: build, verify, price, run, plot and tune its programs.
+
+The names here are imported on first use, so that importing one submodule stays cheap.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sutro_check.gridmodel.api import Executor as Executor
+    from sutro_check.gridmodel.api import Program as Program
+    from sutro_check.gridmodel.api import dumps as dumps
+    from sutro_check.gridmodel.api import executor as executor
+    from sutro_check.gridmodel.api import load as load
+    from sutro_check.gridmodel.api import loads as loads
+    from sutro_check.gridmodel.api import require_budget as require_budget
+    from sutro_check.gridmodel.api import score as score
+    from sutro_check.gridmodel.api import tape as tape
+    from sutro_check.gridmodel.builder import Builder as Builder
+    from sutro_check.gridmodel.instructions import Raw as Raw
+    from sutro_check.gridmodel.results import Score as Score
+    from sutro_check.gridmodel.views import View as View
+else:
+    _EXPORTS = {
+        "api": "Executor Program dumps executor load loads require_budget score tape",
+        "builder": "Builder",
+        "instructions": "Raw",
+        "results": "Score",
+        "views": "View",
+    }
+
+    def __getattr__(name):
+        for module, names in _EXPORTS.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

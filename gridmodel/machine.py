@@ -25,6 +25,8 @@ PITCH = 128
 TILE_WORDS = 12_288
 WORD_BYTES = 4
 FJ_PER_MJ = 10**12
+NAN = 0x7FC0_0000
+"""The NaN that arithmetic gives. The model names none, and processors differ in its sign."""
 
 Number = TypeVar("Number", int, Ints)
 
@@ -91,7 +93,11 @@ def compare(predicate: str, left: Any, right: Any) -> Any:
 
 
 def _fp32(function: Callable[[Any, Any], Any]) -> Op:
-    return Op(2, lambda a, b: function(a.view(np.float32), b.view(np.float32)).view(np.uint32))
+    def result(left: Any, right: Any) -> Any:
+        value = function(left.view(np.float32), right.view(np.float32))
+        return np.where(np.isnan(value), np.uint32(NAN), value.view(np.uint32))[()]
+
+    return Op(2, result)
 
 
 OPS = {

@@ -1,8 +1,67 @@
-"""A serialized program."""
+"""A verified serialized program, and all that can be done with one."""
 
+import hashlib
+import time
+from typing import TYPE_CHECKING
+
+from sutro_check.gridmodel.machine import COLUMNS, OPS, TILE_WORDS, WORD_BYTES
+from sutro_check.gridmodel.results import Score, Traffic
+from sutro_check.gridmodel.serial import placement, pricing, proof, spatial_json
 from sutro_check.gridmodel.serial.nodes import Listing
+from sutro_check.gridmodel.serial.table import tabulate
+from sutro_check.gridmodel.serial.traffic import traffic
+
+if TYPE_CHECKING:
+    from sutro_check.gridmodel.serial.executor import SerialExecutor
 
 
 class SerialProgram:
+    """Making one verifies it, or raises `InputError`: there is no unverified program."""
+
     def __init__(self, listing: Listing) -> None:
+        began = time.perf_counter()
         self.listing = listing
+        self.table = tabulate(listing)
+        proof.require_tractable(self.table)
+        proof.require_initialised(self.table)
+        self.sha256 = hashlib.sha256(self.dumps()).hexdigest()
+        self._verifying_s = time.perf_counter() - began
+
+    @property
+    def instructions(self) -> int:
+        return self.table.duration
+
+    def dumps(self) -> bytes:
+        """In canonical form, so the file's own SHA-256 is `program_sha256`."""
+        return spatial_json.canonical(self.listing)
+
+    def score(self) -> Score:
+        began, table = time.perf_counter(), self.table
+        charged = pricing.charges(table)
+        components = pricing.components(table, charged)
+        energy_fj = sum(part["energy_fj"] for part in components.values())
+        counts = {op: table.count(op) for op in OPS}
+        tile_rows = placement.tiles(table.words)[1]
+        return Score(
+            energy_fj=energy_fj,
+            cycles=sum(part["cycles"] for part in components.values()),
+            components=components,
+            logical_instructions={op: count for op, count in counts.items() if count},
+            total_executed_instructions=table.duration + counts["recv"] + counts["send"],
+            program_scratch_words=table.words,
+            peak_allocated_scratch_bytes=WORD_BYTES * (table.words + COLUMNS),
+            memory_tiles=COLUMNS + int((tile_rows > 0).sum()),
+            max_tile_scratch_words=min(table.words + 1, TILE_WORDS),
+            program_sha256=self.sha256,
+            placement_sha256=placement.sha256(table.words),
+            energy_fj_by=pricing.breakdowns(table, charged, energy_fj),
+            time_to_score_seconds=self._verifying_s + time.perf_counter() - began,
+        )
+
+    def traffic(self) -> Traffic:
+        return traffic(self.table)
+
+    def executor(self) -> "SerialExecutor":
+        from sutro_check.gridmodel.serial.executor import SerialExecutor  # imports numba
+
+        return SerialExecutor(self.table)

@@ -1,0 +1,103 @@
+"""What callers need of a grid program, whatever its form."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+
+from sutro_check.arrays import Floats, Ints, Outputs, Words
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.results import Score, Traffic
+from sutro_check.gridmodel.serial import spatial_json
+from sutro_check.gridmodel.serial.program import SerialProgram
+
+MAX_FILE_BYTES = 2**30
+"""Before unzipping, and after."""
+
+Executor: TypeAlias = Callable[[Words], Outputs]
+"""From the input tape to "labels", which is the output tape, and each region's last words."""
+
+
+@runtime_checkable
+class Program(Protocol):
+    """A verified program. Each form of program implements this."""
+
+    @property
+    def instructions(self) -> int:
+        """How many a run executes."""
+
+    def dumps(self) -> bytes: ...
+    def score(self) -> Score: ...
+    def traffic(self) -> Traffic: ...
+    def executor(self) -> Executor: ...
+
+
+def load(path: Path | str) -> Program:
+    """Read and verify a file, which need not be trusted."""
+    try:
+        with Path(path).open("rb") as file:
+            content = _read_within_limit(file)
+        return loads(content)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def loads(content: bytes) -> Program:
+    """Parse and verify a file's content, gzipped or not."""
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(content)))
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"the gzip data is damaged: {error}") from None
+    _require_size(len(content))
+    return SerialProgram(spatial_json.listing_of(spatial_json.parse(content)))
+
+
+def dumps(program: Program) -> bytes:
+    return program.dumps()
+
+
+def score(program: Program) -> Score:
+    return program.score()
+
+
+def executor(program: Program) -> Executor:
+    """Compiles once. The result may run in many threads at a time, and releases the GIL."""
+    return program.executor()
+
+
+def require_budget(program: Program, limit: int, remedy: str) -> None:
+    """Refuse a run that would take too long. `remedy` says how the caller's limit is lifted."""
+    if program.instructions > limit:
+        raise InputError(
+            f"a run executes {program.instructions:,} instructions, and the budget is {limit:,}; "
+            f"{remedy}"
+        )
+
+
+def tape(train_images: Floats, train_labels: Ints, test_images: Floats) -> Words:
+    """A task's input tape."""
+    train, test = (
+        np.asarray(images, np.float32).ravel().view(np.uint32)
+        for images in (train_images, test_images)
+    )
+    return np.concatenate([train, np.asarray(train_labels).astype(np.uint32), test])
+
+
+def _read_within_limit(file: io.BufferedIOBase) -> bytes:
+    content = io.BytesIO()
+    while chunk := file.read(2**22):
+        content.write(chunk)
+        _require_size(content.tell())
+    return content.getvalue()
+
+
+def _require_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"the program is larger than {MAX_FILE_BYTES >> 20:,} MiB, the limit")

@@ -1,0 +1,74 @@
+"""What pricing a program gives, in the same shape for every form of program."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sutro_check.arrays import Array, Ints
+from sutro_check.gridmodel.machine import FJ_PER_MJ, SPEC_COMMIT
+
+
+@dataclass(frozen=True)
+class Score:
+    """Exact integers, but for the time that scoring took."""
+
+    energy_fj: int
+    cycles: int
+    components: dict[str, dict[str, int]]
+    logical_instructions: dict[str, int]
+    total_executed_instructions: int
+    program_scratch_words: int
+    peak_allocated_scratch_bytes: int
+    memory_tiles: int
+    max_tile_scratch_words: int
+    program_sha256: str
+    placement_sha256: str
+    time_to_score_seconds: float
+    """Verifying, pricing and hashing; not parsing."""
+    energy_fj_by: dict[str, dict[str, int]]
+    """Ways to divide the energy, such as by "region". Each adds up to `energy_fj`."""
+
+    @property
+    def input_tape_words(self) -> int:
+        return self.logical_instructions.get("recv", 0)
+
+    @property
+    def output_tape_words(self) -> int:
+        return self.logical_instructions.get("send", 0)
+
+    def as_json(self) -> dict[str, Any]:
+        """The content of `grid-score.json`."""
+        return {
+            "model_spec_commit": SPEC_COMMIT,
+            "energy_fj": self.energy_fj,
+            "word_node_hops": self.energy_fj,
+            "energy_mj": self.energy_fj / FJ_PER_MJ,
+            "cycles": self.cycles,
+            "time_ns": self.cycles,
+            "time_ms": self.cycles / 10**6,
+            "input_tape_words": self.input_tape_words,
+            "output_tape_words": self.output_tape_words,
+        } | {key: value for key, value in vars(self).items() if key != "energy_fj_by"}
+
+
+class Words(NamedTuple):
+    """Parallel arrays, with an entry for each of some words."""
+
+    positions: Ints
+    """`(x, y)` in cells from the chip's bottom left corner."""
+    regions: Ints
+    accesses: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    """Where a run's accesses go."""
+
+    read_distances: dict[int, int]
+    """The exact number of reads at each distance in hops, the nearest first."""
+    region_names: list[str]
+    tile_regions: Ints
+    """`(ROWS, COLUMNS)`: the region with the most words in each tile, or -1."""
+    tile_accesses: Array
+    """`(ROWS, COLUMNS)`"""
+    close_up: Words
+    """The words of a few neighbouring tiles, to be drawn one by one."""

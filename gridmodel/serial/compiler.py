@@ -1,0 +1,168 @@
+"""Hot loops as machine code, through LLVM: a loop for each loop, and no fast-math."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+
+from sutro_check.arrays import Ints, Words
+from sutro_check.gridmodel.machine import NAN, OPCODES
+from sutro_check.gridmodel.serial.nodes import Instruction
+from sutro_check.gridmodel.serial.table import DST, Table
+
+_FLOAT, _WORD, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
+_BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "not": "not_"}
+_ORDERED = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)  # such calls release the GIL
+_LLVM = threading.Lock()
+
+
+def compile_loop(table: Table, scope: int) -> Callable[[Words, Words, Words, Ints], None]:
+    """A top-level loop, as a function of the memory, the two tapes and the places on them."""
+    source = str(_Emitter(table, scope).module)
+    with _LLVM:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        target = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+            cpu=binding.get_host_cpu_name(),
+            features=binding.get_host_cpu_features().flatten(),
+            opt=2,
+            jit=True,
+        )
+        # A context of its own, as numba may be using the global one in another thread.
+        context = binding.create_context()
+        module = binding.parse_assembly(source, context)
+        module.triple, module.data_layout = target.triple, str(target.target_data)
+        passes = binding.create_pass_builder(target, binding.create_pipeline_tuning_options(2))
+        passes.getModulePassManager().run(module, passes)
+        engine = binding.create_mcjit_compiler(module, target)
+        engine.finalize_object()
+    return _Compiled(engine)
+
+
+class _Compiled:
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine  # owns the machine code
+        self._function = _SIGNATURE(engine.get_function_address("run"))
+
+    def __call__(self, memory: Words, tape: Words, output: Words, heads: Ints) -> None:
+        self._function(*(array.ctypes.data for array in (memory, tape, output, heads)))
+
+
+class _Emitter:
+    def __init__(self, table: Table, scope: int) -> None:
+        self.table, self.scopes = table, table.outline.scopes
+        self.module = ir.Module()
+        pointers = [_FLOAT.as_pointer()] * 3 + [_INDEX.as_pointer()]
+        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), pointers), "run")
+        for argument in function.args:
+            argument.add_attribute("noalias")
+        self.memory, self.tape, self.output, self.heads = function.args
+        self.b = b = ir.IRBuilder(function.append_basic_block())
+        # Only these can tell one NaN from another. Without them, any NaN will do.
+        self.exact_nans = bool(np.isin(table.opcodes, [OPCODES[op] for op in _BITWISE]).any())
+
+        span = self.scopes[scope].first, self.scopes[scope].end
+        inside = table.operands.where(slice(*np.searchsorted(table.operands.instructions, span)))
+        self.operands = {
+            (instruction, slot): (address, table.sweeps[sweep])
+            for instruction, slot, _, address, sweep in np.transpose(inside).tolist()
+        }
+        self.counters: list[Any] = []
+        self.registers = {address: b.alloca(_FLOAT) for address in self._unaliased()}
+        for address, register in self.registers.items():
+            b.store(b.load(b.gep(self.memory, [_INDEX(address)])), register)
+        self._loop(scope)
+        for address, register in self.registers.items():
+            b.store(b.load(register), b.gep(self.memory, [_INDEX(address)]))
+        b.ret_void()
+
+    def _unaliased(self) -> list[int]:
+        """The fixed words that no moving operand can reach: they may live in registers."""
+        distinct = set(self.operands.values())
+        fixed = np.array(sorted(address for address, sweep in distinct if not sweep), np.int64)
+        for address, sweep in distinct:
+            if reaches := [axis.stride * (axis.passes - 1) for axis in sweep]:
+                low, high = (address + sum(end(0, r) for r in reaches) for end in (min, max))
+                fixed = fixed[(fixed < low) | (fixed > high)]
+        return list(fixed.tolist())
+
+    def _loop(self, number: int) -> int:
+        """Returns the number of the next scope that is not inside this one."""
+        b, scope = self.b, self.scopes[number]
+        runs = scope.executions and scope.period
+        if runs:
+            before, body = b.block, b.append_basic_block()
+            b.branch(body)
+            b.position_at_end(body)
+            counter = b.phi(_INDEX)
+            counter.add_incoming(_INDEX(0), before)
+            self.counters.append(counter)
+        at, inner = scope.first, number + 1
+        while inner < len(self.scopes) and self.scopes[inner].parent == number:
+            self._instructions(at, self.scopes[inner].first)
+            at, inner = self.scopes[inner].end, self._loop(inner)
+        self._instructions(at, scope.end)
+        if runs:
+            following = b.add(self.counters.pop(), _INDEX(1), flags=["nsw", "nuw"])
+            counter.add_incoming(following, b.block)
+            after = b.append_basic_block()
+            b.cbranch(b.icmp_unsigned("<", following, _INDEX(scope.passes)), body, after)
+            b.position_at_end(after)
+        return inner
+
+    def _instructions(self, first: int, end: int) -> None:
+        for number in range(first, end):
+            if self.table.executions[number]:
+                node = self.table.outline.instructions[number]
+                slots = range(len(node.src or ()))
+                sources = [self.b.load(self._pointer(number, slot)) for slot in slots]
+                result = self.b.bitcast(self._result(node, sources), _FLOAT)
+                sent = node.op == "send"
+                place = self._advance(self.output, 1) if sent else self._pointer(number, DST)
+                self.b.store(result, place)
+
+    def _pointer(self, instruction: int, slot: int) -> Any:
+        b, (address, sweep) = self.b, self.operands[instruction, slot]
+        if not sweep and address in self.registers:
+            return self.registers[address]
+        index = _INDEX(address)
+        for axis in sorted(sweep, key=lambda axis: axis.depth):
+            moved = b.mul(self.counters[axis.depth - 1], _INDEX(axis.stride), flags=["nsw"])
+            index = b.add(index, moved, flags=["nsw"])
+        return b.gep(self.memory, [index], inbounds=True)
+
+    def _advance(self, tape: Any, which: int) -> Any:
+        """A pointer to a tape's next word."""
+        b = self.b
+        head = b.gep(self.heads, [_INDEX(which)])
+        position = b.load(head)
+        b.store(b.add(position, _INDEX(1)), head)
+        return b.gep(tape, [position])
+
+    def _result(self, node: Instruction, floats: list[Any]) -> Any:
+        b, op = self.b, node.op
+        if op in _ARITHMETIC:
+            value = getattr(b, _ARITHMETIC[op])(*floats)
+            if not self.exact_nans:
+                return value
+            is_nan = b.fcmp_unordered("uno", value, value)
+            return b.select(is_nan, _WORD(NAN), b.bitcast(value, _WORD))
+        if op == "cmp":
+            if node.predicate == "ne":
+                return b.zext(b.fcmp_unordered("!=", *floats), _WORD)
+            return b.zext(b.fcmp_ordered(_ORDERED[node.predicate or "lt"], *floats), _WORD)
+        if op == "set":
+            return _WORD(node.imm)
+        if op == "recv":
+            return b.load(self._advance(self.tape, 0))
+        words = [b.bitcast(value, _WORD) for value in floats]
+        if op == "select":
+            return b.select(b.icmp_unsigned("!=", words[0], _WORD(0)), *floats[1:])
+        if op == "abs":
+            return b.and_(words[0], _WORD(0x7FFF_FFFF))
+        return getattr(b, _BITWISE[op])(*words) if op in _BITWISE else floats[0]

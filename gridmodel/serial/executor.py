@@ -1,0 +1,63 @@
+"""Running a verified program: its hot loops compiled, and the rest interpreted.
+
+Neither path checks a bound as it runs. Verification has shown that every address is inside the
+memory, and the tapes' lengths are checked here.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from sutro_check.arrays import Ints, Outputs, Words
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.serial import interpreter
+from sutro_check.gridmodel.serial.compiler import compile_loop
+from sutro_check.gridmodel.serial.table import Table
+
+HOT = 100_000
+"""Executions of a top-level loop's average instruction, from which compiling repays its time."""
+MAX_COMPILED_INSTRUCTIONS = 4_000
+"""In one loop. LLVM's time grows faster than the length of the code."""
+MAX_OUTPUT_WORDS = 2**30
+
+
+class SerialExecutor:
+    def __init__(self, table: Table, hot: int = HOT) -> None:
+        self._table = table
+        self._input_words, self._output_words = table.count("recv"), table.count("send")
+        if table.duration >= 2**63:
+            raise InputError(f"a run of {table.duration:.1e} instructions would never end")
+        if self._output_words > MAX_OUTPUT_WORDS:
+            raise InputError(
+                f"the program sends {self._output_words:,} words, and a run may send "
+                f"{MAX_OUTPUT_WORDS:,}"
+            )
+        code, spans = interpreter.assemble(table)
+        self._steps: list[Callable[[Words, Words, Words, Ints], None]] = []
+        done = 0
+        for number, rows in spans.items():
+            scope = table.outline.scopes[number]
+            length = scope.end - scope.first
+            repays = scope.passes * scope.period >= hot * length
+            if scope.parent == 0 and repays and length <= MAX_COMPILED_INSTRUCTIONS:
+                self._steps.append(partial(interpreter.interpret, code, range(done, rows.start)))
+                self._steps.append(compile_loop(table, number))
+                done = rows.stop
+        self._steps.append(partial(interpreter.interpret, code, range(done, len(code.rows))))
+
+    def __call__(self, tape: Words) -> Outputs:
+        """The output tape as "labels", and each other region's words; 0 where never written."""
+        if tape.dtype != np.uint32 or tape.shape != (self._input_words,):
+            raise InputError(
+                f"the program reads a flat tape of {self._input_words:,} uint32 words, and this "
+                f"one is {tape.dtype} of shape {tape.shape}"
+            )
+        tape = tape.copy()  # contiguous, aligned and writable: the one type that is compiled for
+        memory = np.zeros(self._table.words, np.uint32)
+        output, heads = np.zeros(self._output_words, np.uint32), np.zeros(2, np.int64)
+        for step in self._steps:
+            step(memory, tape, output, heads)
+        regions = zip(self._table.listing.regions, self._table.starts.tolist(), strict=False)
+        arrays = {region.name: memory[start : start + region.words] for region, start in regions}
+        return arrays | {"labels": output}

@@ -1,0 +1,139 @@
+"""One walk over a program's tree, which checks the form of each node and lays the nodes flat."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msgspec import UNSET
+
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.machine import OPCODES, OPS, PREDICATES
+from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node
+
+MAX_DEPTH = 64
+MAX_NODES = 4_000_000
+MAX_PASSES = 10**30
+TOO_DEEP = f"loops nest more than {MAX_DEPTH} deep"
+
+_FORMS = {
+    (name, not op.writes, op.sources, name != "set", predicate): OPCODES[
+        (predicate or "lt") if name == "cmp" else name
+    ]
+    for name, op in OPS.items()
+    for predicate in ((UNSET, *PREDICATES) if name == "cmp" else (UNSET,))
+}
+"""The opcode for each legal (op, no dst, sources, no imm, predicate): one look-up checks all."""
+
+
+@dataclass(slots=True)
+class Scope:
+    """A loop, or the program's own body."""
+
+    parent: int
+    variables: tuple[str, ...]
+    """Of the enclosing loops, and last its own."""
+    start: int
+    passes: int
+    executions: int
+    """How often an instruction directly inside it runs, in the whole program."""
+    first: int
+    end: int = 0
+    """It holds the instructions from `first` up to `end`."""
+    period: int = 0
+    """The instructions that one pass executes."""
+
+
+@dataclass
+class Outline:
+    """The instructions in the order written. A time is a number of instructions executed."""
+
+    scopes: list[Scope] = field(default_factory=lambda: [Scope(0, (), 0, 1, 1, 0)])
+    instructions: list[Instruction] = field(default_factory=list)
+    opcodes: list[int] = field(default_factory=list)
+    homes: list[int] = field(default_factory=list)
+    """The innermost scope of each."""
+    times: list[int] = field(default_factory=list)
+    """When each first runs."""
+
+
+def outline(body: tuple[Node, ...]) -> Outline:
+    result = Outline()
+    _walk(result, body, 0, 0, "")
+    require_nodes(len(result.instructions) + len(result.scopes) - 1)
+    return result
+
+
+def require_nodes(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise InputError(
+            f"the program has {nodes:,} instructions and loops, and the limit is {MAX_NODES:,}; "
+            "write repeated code as a loop"
+        )
+
+
+def place(body: tuple[Node, ...], instruction: int) -> str:
+    """Where the instruction with that number stands, such as `body[7].body[2]`."""
+    return next(itertools.islice(_places(body, ""), instruction, None))
+
+
+def _places(body: tuple[Node, ...], prefix: str) -> Iterator[str]:
+    for position, node in enumerate(body):
+        if isinstance(node, Loop):
+            yield from _places(node.body, f"{prefix}body[{position}].")
+        else:
+            yield f"{prefix}body[{position}]"
+
+
+def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix: str) -> None:
+    scope, now = result.scopes[home], began
+    for position, node in enumerate(body):
+        if isinstance(node, Loop):
+            inside = f"{prefix}body[{position}]."
+            _check_loop(node, scope, inside)
+            inner = Scope(
+                home,
+                (*scope.variables, node.loop),
+                node.start or 0,
+                node.count,
+                scope.executions * node.count,
+                len(result.instructions),
+            )
+            result.scopes.append(inner)
+            _walk(result, node.body, len(result.scopes) - 1, now, inside)
+            now += inner.passes * inner.period
+            continue
+        form = (node.op, node.dst is UNSET, len(node.src or ()), node.imm is UNSET, node.predicate)
+        if (opcode := _FORMS.get(form)) is None:
+            raise InputError(f"{prefix}body[{position}].{_fault(node)}")
+        result.instructions.append(node)
+        result.opcodes.append(opcode)
+        result.homes.append(home)
+        result.times.append(now)
+        now += 1
+    scope.end, scope.period = len(result.instructions), now - began
+
+
+def _check_loop(loop: Loop, around: Scope, prefix: str) -> None:
+    if len(around.variables) == MAX_DEPTH:
+        raise InputError(f"{prefix}loop: {TOO_DEEP}")
+    if loop.loop in around.variables:
+        raise InputError(f"{prefix}loop: {loop.loop!r} is already an enclosing loop's variable")
+    if loop.count < 0:
+        raise InputError(f"{prefix}count: a count can't be negative")
+    if loop.count * around.executions > MAX_PASSES:
+        raise InputError(f"{prefix}count: the body would run more than {MAX_PASSES:.0e} times")
+
+
+def _fault(node: Instruction) -> str:
+    """The key that makes an instruction's form illegal, and why."""
+    if (op := OPS.get(node.op)) is None:
+        return f"op: there is no instruction {node.op!r}; the instructions are {', '.join(OPS)}"
+    if op.writes == (node.dst is UNSET):
+        return f"dst: {node.op} {'needs a' if op.writes else 'has no'} destination"
+    if len(node.src or ()) != op.sources:
+        return f"src: {node.op} takes {op.sources} source(s), not {len(node.src or ())}"
+    if (node.op == "set") == (node.imm is UNSET):
+        return "imm: set needs a literal, and no other instruction has one"
+    if node.op != "cmp":
+        return "predicate: only cmp has a predicate"
+    return f"predicate: {node.predicate!r} is not one of {', '.join(PREDICATES)}"

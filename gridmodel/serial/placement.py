@@ -1,0 +1,73 @@
+"""Where a serialized program's words lie: in address order, the nearest tile and cell first."""
+
+import hashlib
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sutro_check.arrays import Ints
+from sutro_check.gridmodel import machine
+from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
+
+HOME = COLUMNS // 2
+"""The column of the bottom-row processor that runs every instruction."""
+MAX_WORDS = COLUMNS * ROWS * TILE_WORDS - COLUMNS
+"""Each bottom tile keeps its nearest cell as its port's stage."""
+
+
+@cache
+def _all_tiles() -> Ints:
+    j, i = np.indices((ROWS, COLUMNS)).reshape(2, -1)
+    links = abs(i - HOME) + j
+    order = np.argsort(links, kind="stable")
+    sizes = TILE_WORDS - (j[order] == 0)
+    return np.stack([i[order], j[order], links[order], np.cumsum(sizes) - sizes])
+
+
+def tiles(words: int) -> Ints:
+    """Four rows, `i`, `j`, `links` and the first address, with a column for each tile in use."""
+    table = _all_tiles()
+    return table[:, : np.searchsorted(table[3], words)]
+
+
+def _pieces(words: int) -> list[tuple[int, int, int, slice]]:
+    """`i`, `j`, `links`, and the rows of `machine.cells()`, for each tile in use."""
+    return [
+        (i, j, links, slice(int(j == 0), min(TILE_WORDS, words - first + (j == 0))))
+        for i, j, links, first in tiles(words).T.tolist()
+    ]
+
+
+def distances(words: int) -> NDArray[np.uint16]:
+    """Each address's distance in hops from the home processor."""
+    d = machine.cells()[:, 0].astype(np.uint16)
+    result, first = np.empty(words, np.uint16), 0
+    for _, _, links, cells in _pieces(words):
+        end = first + cells.stop - cells.start
+        np.add(d[cells], machine.hops(links, 0), out=result[first:end])
+        first = end
+    return result
+
+
+def positions(words: int) -> Ints:
+    """`(x, y)` of each address, in cells from the chip's bottom left corner."""
+    pieces = [
+        machine.cells()[cells, 1:] + machine.PITCH * np.array([i, j])
+        for i, j, _, cells in _pieces(words)
+    ]
+    return np.concatenate([np.empty((0, 2), np.int64), *pieces])
+
+
+def sha256(words: int) -> str:
+    """Of every word's `(i, j)`, then every word's `(u, v)`; a tile at a time, to spare memory."""
+    pieces = _pieces(words)
+    no_word = np.array([-1, -1], "<i2").tobytes()
+    digest = hashlib.sha256(no_word)
+    for i, j, _, cells in pieces:
+        digest.update(np.array([i, j], "<i2").tobytes() * (cells.stop - cells.start))
+    digest.update(no_word)
+    uv = machine.cells()[:, 1:].astype("<i2", order="C")
+    for _, _, _, cells in pieces:
+        digest.update(uv[cells].data)
+    return digest.hexdigest()

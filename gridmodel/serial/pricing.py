@@ -1,0 +1,121 @@
+"""A serialized program's exact price, from its loops' bounds and without running it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sutro_check.arrays import Array, Ints
+from sutro_check.gridmodel import machine
+from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PITCH
+from sutro_check.gridmodel.serial import placement, sweeps
+from sutro_check.gridmodel.serial.nodes import Loop
+from sutro_check.gridmodel.serial.table import DST, Table
+
+STAGE_D = 32
+"""A port's stage is its tile's nearest cell."""
+TAPES = "(tapes and stages)"
+
+
+class Charges(NamedTuple):
+    """For each operand, over a whole run."""
+
+    accesses: Array
+    energy_fj: Array
+    cycles: Array
+
+
+def charges(table: Table) -> Charges:
+    operands = table.operands
+    distances = placement.distances(table.words)
+    sums = np.zeros((3, len(operands.slots)), table.executions.dtype)
+    for sweep, rows in operands.by_sweep():
+        addresses, same = np.unique(operands.addresses[rows], return_inverse=True)
+        sums[:, rows] = _sums(distances, table.sweeps[sweep], addresses, sums.dtype)[:, same]
+    hops, links, remote = sums * table.repeats(operands)
+    accesses = table.executions[operands.instructions]
+    # The machine's charges, summed: they are linear in hops, in links, and in being remote.
+    cycles = accesses + links + np.where(operands.slots == DST, remote, links)
+    return Charges(accesses, 2 * hops, cycles)
+
+
+def _sums(distances: Array, sweep: sweeps.Sweep, addresses: Ints, dtype: np.dtype) -> Array:
+    """Hops, links and remote accesses in one sweep from each address."""
+    totals = np.zeros((3, addresses.size), dtype)
+    for block in sweeps.blocks(sweep, addresses):
+        hops = distances.take(block.addresses)
+        links = (hops - 1) // PITCH  # d is from 32 to PITCH
+        visits = block.core.visits
+        uniform = visits.max() == 1
+        for total, values in zip(totals, (hops, links, links > 0), strict=True):
+            by_row = values.sum(axis=1, dtype=np.int64) if uniform else values @ visits
+            np.add.at(total, block.owners, by_row.astype(dtype) * block.rows.visits)
+    return totals
+
+
+def ports(words: int) -> list[tuple[int, int]]:
+    """For each port: its links from the home processor, and how many of a tape's words use it."""
+    rounds, rest = divmod(words, COLUMNS)
+    return [(abs(port - placement.HOME), rounds + (port < rest)) for port in range(COLUMNS)]
+
+
+def components(table: Table, charged: Charges) -> dict[str, dict[str, int]]:
+    opcodes, writes = table.opcodes[table.operands.instructions], table.operands.slots == DST
+    received, sent = opcodes == OPCODES["recv"], opcodes == OPCODES["send"]
+    kinds = {
+        "reads": ~writes & ~sent,
+        "writes": writes & ~received,
+        "input_destinations": received,
+        "output_sources": sent,
+    }
+    keys = ("scratch_accesses", "energy_fj", "cycles")
+    result = {
+        kind: {key: int(column[chosen].sum()) for key, column in zip(keys, charged, strict=True)}
+        for kind, chosen in kinds.items()
+    }
+    for side, op, stage_cycles in (
+        ("input", "recv", machine.read_cycles),
+        ("output", "send", machine.write_cycles),
+    ):
+        words = table.count(op)
+        energy_fj, cycles = (
+            words * machine.tape_energy_fj(0, STAGE_D),
+            words * machine.tape_cycles(0),
+        )
+        for links, share in ports(words):
+            energy_fj += share * machine.access_energy_fj(links, STAGE_D)
+            cycles += share * stage_cycles(links)
+        result[f"{side}_stage_and_tape"] = {
+            "tape_instructions": words,
+            "energy_fj": energy_fj,
+            "cycles": cycles,
+        }
+    return result
+
+
+def by_region(table: Table, values: Array) -> list[int]:
+    """A value for each operand, summed over each region."""
+    totals = np.zeros(len(table.listing.regions), values.dtype)
+    np.add.at(totals, table.operands.regions, values)
+    return list(totals.tolist())
+
+
+def breakdowns(table: Table, charged: Charges, energy_fj: int) -> dict[str, dict[str, int]]:
+    """The energy by region, and by top-level loop."""
+    names = (region.name for region in table.listing.regions)
+    regions = dict(zip(names, by_region(table, charged.energy_fj), strict=True))
+    scratch_fj = sum(regions.values())
+
+    scopes = [scope for scope in table.outline.scopes if len(scope.variables) == 1]
+    before = np.concatenate([[0], np.cumsum(charged.energy_fj)])
+    firsts = before[np.searchsorted(table.operands.instructions, [s.first for s in scopes])]
+    ends = before[np.searchsorted(table.operands.instructions, [s.end for s in scopes])]
+    labels = (
+        f"body[{position}], {node.loop} × {node.count:,}"
+        for position, node in enumerate(table.listing.body)
+        if isinstance(node, Loop)
+    )
+    loops = dict(zip(labels, (ends - firsts).tolist(), strict=True))
+    loops["(outside loops)"] = scratch_fj - sum(loops.values())
+    for parts in (regions, loops):
+        parts[TAPES] = parts.get(TAPES, 0) + energy_fj - scratch_fj
+    return {"region": regions, "top-level loop": loops}

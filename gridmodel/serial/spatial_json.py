@@ -1,0 +1,122 @@
+"""`program.spatial.json`: from untrusted bytes to a listing, and back."""
+
+import gc
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.serial.nodes import HEADER, Instruction, Listing, Loop, Node, Region
+from sutro_check.gridmodel.serial.outline import MAX_DEPTH, TOO_DEEP, require_nodes
+
+MAX_VALUES = 80_000_000
+"""Bounds the parser's memory. They are counted as commas and opening brackets."""
+
+Part = TypeVar("Part")
+
+
+class _LoopKeys(msgspec.Struct, forbid_unknown_fields=True):
+    """A loop whose body is not read yet: msgspec can't choose between two untagged structs."""
+
+    loop: str
+    count: int
+    body: list[Any]
+    start: int | UnsetType = UNSET
+
+
+def parse(content: bytes) -> Any:
+    """The standard parser, as it takes all that upstream's does: a BOM, NaN, huge integers."""
+    require_nodes(content.count(b'"op"') + content.count(b'"loop"'))
+    if len(content) > MAX_VALUES and sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise InputError(f"the file holds more than {MAX_VALUES:,} JSON values, the limit")
+    try:
+        with _no_collection():
+            return json.loads(content)
+    except RecursionError:
+        raise InputError(f"the JSON nests too deeply; loops may nest {MAX_DEPTH} deep") from None
+    except ValueError as error:
+        raise InputError(f"not a JSON file: {error}") from None
+
+
+def listing_of(document: Any) -> Listing:
+    """Checks keys and types. What they mean is checked when the listing becomes a program."""
+    if not isinstance(document, dict):
+        raise InputError('a program is a JSON object, with "format", "regions" and "body"')
+    notes = dict(document)
+    for key in (*HEADER, "regions", "body"):
+        if key not in notes:
+            raise InputError(f"{key}: this top-level key is missing")
+    for key, wanted in HEADER.items():
+        if (found := notes.pop(key)) != wanted:
+            raise InputError(f"{key}: must be {wanted!r}, not {found!r:.80}")
+    regions = _convert(notes.pop("regions"), tuple[Region, ...], "regions")
+    try:
+        with _no_collection():
+            body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
+    except RecursionError:
+        raise InputError(f"body: {TOO_DEEP}") from None
+    return Listing(regions, body, notes)
+
+
+def canonical(listing: Listing) -> bytes:
+    """What `json.dumps(document, sort_keys=True, separators=(",", ":"))` gives, but faster."""
+    try:
+        values = {
+            key: msgspec.Raw(json.dumps(value, sort_keys=True, separators=(",", ":")))
+            for key, value in (listing.notes | HEADER).items()
+        }
+        document = values | {"regions": listing.regions, "body": listing.body}
+        content = msgspec.json.encode(document, order="sorted")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"the names and the metadata must be plain JSON: {error}") from None
+    if content.isascii() and b"\x7f" not in content:
+        return content
+    return re.sub("[^\0-~]+", lambda text: json.dumps(text[0])[1:-1], content.decode()).encode()
+
+
+def _nodes(body: list[Any], place: str) -> tuple[Node, ...]:
+    nodes: list[Node] = []
+    for position, node in enumerate(body):
+        try:
+            if isinstance(node, dict) and "loop" in node:
+                keys = msgspec.convert(node, _LoopKeys)
+                inner = _nodes(keys.body, f"{place}[{position}].body")
+                nodes.append(Loop(keys.loop, keys.count, inner, keys.start))
+            else:
+                nodes.append(msgspec.convert(node, Instruction))
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise _located(error, f"{place}[{position}]") from None
+    return tuple(nodes)
+
+
+def _convert(value: Any, kind: type[Part], place: str) -> Part:
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise _located(error, place) from None
+
+
+def _located(error: Exception, place: str) -> InputError:
+    """msgspec ends its message with the path inside the value; ours starts with the whole path."""
+    cause, inside = str(error), ""
+    if found := re.fullmatch(r"(.*) - at `\$(.*)`", cause, re.DOTALL):
+        cause, inside = found.groups()
+    printable = repr(cause[0].lower() + cause[1:200])[1:-1]
+    return InputError(f"{place}{inside.removesuffix('[...]')}: {printable}")
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector would rescan millions of new dicts, none of them garbage, again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

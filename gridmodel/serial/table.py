@@ -1,0 +1,211 @@
+"""A program's operands as arrays, each known to stay inside its region.
+
+The proof, the scorer, the tuner and the executor all work from this table.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sutro_check.arrays import Array, Ints
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.machine import OPCODES, OPS
+from sutro_check.gridmodel.serial import outline as outlines
+from sutro_check.gridmodel.serial.nodes import Listing, Operand, Region
+from sutro_check.gridmodel.serial.outline import Outline, Scope
+from sutro_check.gridmodel.serial.placement import MAX_WORDS
+from sutro_check.gridmodel.serial.sweeps import Axis, Sweep, exact_type, executions
+
+DST = 3
+"""An operand's slot is 0, 1 or 2 for a source, and this for the destination."""
+
+_OP_OF_CODE = [OPS.get(name, OPS["cmp"]) for name in OPCODES]
+_SLOTS = np.array([[slot < op.sources for slot in range(DST)] + [op.writes] for op in _OP_OF_CODE])
+
+
+class Operands(NamedTuple):
+    """Parallel arrays, in the order written."""
+
+    instructions: Ints
+    slots: Ints
+    regions: Ints
+    addresses: Ints
+    """At the first execution."""
+    sweeps: Ints
+
+    def where(self, chosen: Array | slice) -> "Operands":
+        return Operands(*(column[chosen] for column in self))
+
+    def by_sweep(self) -> Iterator[tuple[int, Ints]]:
+        """Each sweep in use, with its operands in the order written."""
+        order = np.argsort(self.sweeps, kind="stable")
+        edges = np.flatnonzero(np.diff(self.sweeps[order], prepend=-1, append=-1)).tolist()
+        for first, end in itertools.pairwise(edges):
+            yield int(self.sweeps[order[first]]), order[first:end]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    listing: Listing
+    outline: Outline
+    starts: Ints
+    """Each region's first address, and last the number of words."""
+    sweeps: list[Sweep]
+    """The first is the empty sweep."""
+    operands: Operands
+    """Of the instructions that run at least once."""
+
+    @property
+    def words(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def duration(self) -> int:
+        """The instructions that a run executes."""
+        return self.outline.scopes[0].period
+
+    @cached_property
+    def opcodes(self) -> Ints:
+        return np.array(self.outline.opcodes, np.int64)
+
+    @cached_property
+    def executions(self) -> Array:
+        """How often each instruction runs, in a type that leaves room to multiply by a cost."""
+        counts = [scope.executions if scope.period else 0 for scope in self.outline.scopes]
+        return np.array(counts, exact_type(self.duration << 20))[self.outline.homes]
+
+    def count(self, op: str) -> int:
+        """How many such instructions a run executes."""
+        codes = [code for code, known in enumerate(_OP_OF_CODE) if known is OPS[op]]
+        return sum(int(self.executions[self.opcodes == code].sum()) for code in codes)
+
+    def repeats(self, operands: Operands) -> Array:
+        """How many times each operand goes through its whole sweep."""
+        lengths = np.array(list(map(executions, self.sweeps)), self.executions.dtype)
+        repeats: Array = self.executions[operands.instructions] // lengths[operands.sweeps]
+        return repeats
+
+    def place(self, instruction: int, slot: int) -> str:
+        return _place(self.listing, instruction, slot)
+
+
+def tabulate(listing: Listing) -> Table:
+    """Raises `InputError` for any fault of form or of bounds."""
+    numbers = _region_numbers(listing.regions)
+    sizes = [region.words for region in listing.regions]
+    outline = outlines.outline(listing.body)
+    instructions, slots = np.nonzero(_SLOTS[outline.opcodes])
+    written: list[Operand] = []
+    for node in outline.instructions:
+        written += node.src or ()
+        if node.dst:
+            written.append(node.dst)
+    homes = np.array(outline.homes, np.int64)[instructions]
+    regions = [numbers.get(operand.region, -1) for operand in written]
+    offsets = [operand.offset or 0 for operand in written]
+    sweeps = np.zeros(len(written), np.int64)
+
+    def error(row: int, cause: str) -> InputError:
+        return InputError(f"{_place(listing, int(instructions[row]), int(slots[row]))}: {cause}")
+
+    if -1 in regions:
+        row = regions.index(-1)
+        raise error(row, f"there is no region {written[row].region!r}")
+    motions = _Motions(outline.scopes)
+    moving = [row for row, operand in enumerate(written) if operand.coefficients]
+    found = []
+    for row, home in zip(moving, homes[moving].tolist(), strict=True):
+        try:
+            sweep, shift = motions.of(home, written[row].coefficients or {})
+        except KeyError as unknown:
+            raise error(row, f"{unknown} is not the variable of an enclosing loop") from None
+        found.append(sweep)
+        offsets[row] += shift
+    sweeps[moving] = found
+
+    runs = np.array([scope.executions > 0 for scope in outline.scopes])[homes]
+    below, above = (_reach(list(motions.sweeps), side)[sweeps] for side in (-1, 1))
+    first, region_column = _integers(offsets), np.array(regions, np.int64)
+    lowest, highest = first + below, first + above
+    outside = runs & ((lowest < 0) | (highest >= np.array(sizes, np.int64)[region_column]))
+    if outside.any():
+        row = int(outside.argmax())
+        word = int(lowest[row] if lowest[row] < 0 else highest[row])
+        reached = f"word {word:,}" if abs(word) < 2**63 else "far outside the words"
+        region = listing.regions[regions[row]]
+        raise error(row, f"reaches {reached} of {region.name!r}, which has {region.words:,} words")
+    starts = np.cumsum([0, *sizes])
+    addresses = np.where(runs, first, 0).astype(np.int64) + starts[region_column]
+    operands = Operands(instructions, slots, region_column, addresses, sweeps).where(runs)
+    return Table(listing, outline, starts, list(motions.sweeps), operands)
+
+
+class _Motions:
+    """Turns coefficients into sweeps. Generated programs repeat a few, so each is done once."""
+
+    def __init__(self, scopes: list[Scope]) -> None:
+        self.sweeps: dict[Sweep, int] = {(): 0}
+        self._scopes = scopes
+        self._known: dict[tuple[object, ...], tuple[int, int]] = {}
+        self._nests = [0]
+        nests: dict[tuple[object, ...], int] = {}
+        for s in scopes[1:]:
+            nest = (self._nests[s.parent], s.variables[-1], s.start, s.passes, s.period)
+            self._nests.append(nests.setdefault(nest, len(nests) + 1))
+
+    def of(self, home: int, coefficients: dict[str, int]) -> tuple[int, int]:
+        """The sweep's number, and what the loops' starts add to the offset."""
+        key = (self._nests[home], *coefficients.items())
+        if (motion := self._known.get(key)) is None:
+            motion = self._known[key] = self._work_out(home, coefficients)
+        return motion
+
+    def _work_out(self, home: int, coefficients: dict[str, int]) -> tuple[int, int]:
+        scope, around = self._scopes[home], {}
+        runs = scope.executions > 0
+        while scope.variables:
+            around[scope.variables[-1]] = scope
+            scope = self._scopes[scope.parent]
+        loops = [(around[variable], stride) for variable, stride in coefficients.items()]
+        axes = sorted(
+            Axis(stride, loop.passes, loop.period, len(loop.variables))
+            for loop, stride in loops
+            if runs and stride and loop.passes > 1
+        )
+        shift = sum(stride * loop.start for loop, stride in loops)
+        return self.sweeps.setdefault(tuple(axes), len(self.sweeps)), shift
+
+
+def _reach(sweeps: list[Sweep], side: int) -> Array:
+    """How far each sweep goes from its first address, downward (-1) or upward (1)."""
+    return _integers(
+        [sum(a.stride * (a.passes - 1) for a in sweep if a.stride * side > 0) for sweep in sweeps]
+    )
+
+
+def _integers(values: list[int]) -> Array:
+    """An array in which adding two such arrays can't wrap around."""
+    return np.array(values, exact_type(max(max(values, default=0), -min(values, default=0))))
+
+
+def _region_numbers(regions: Sequence[Region]) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    room = MAX_WORDS
+    for number, region in enumerate(regions):
+        if numbers.setdefault(region.name, number) != number:
+            raise InputError(f"regions[{number}].name: {region.name!r} is declared twice")
+        if region.words < 1:
+            raise InputError(f"regions[{number}].words: a region holds at least one word")
+        if (room := room - region.words) < 0:
+            raise InputError(
+                f"regions[{number}].words: the regions outgrow the chip's {MAX_WORDS:,} words"
+            )
+    return numbers
+
+
+def _place(listing: Listing, instruction: int, slot: int) -> str:
+    return f"{outlines.place(listing.body, instruction)}.{'dst' if slot == DST else f'src[{slot}]'}"
