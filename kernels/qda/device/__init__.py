@@ -1,0 +1,1 @@
+"""The Triton source of the QDA kernels."""

@@ -1,0 +1,162 @@
+"""QDA with the reference's bits: `fit` takes a block for each class, then `predict` scores.
+
+The model is stored with the class as its last axis, so that `predict` reads it in whole lines.
+"""
+
+import triton
+import triton.language as tl
+
+from sutro_check import tiers
+from sutro_check.reference.qda import params
+
+CLASSES = tl.constexpr(tiers.CLASSES)
+CLASS_LANES = tl.constexpr(16)
+LANES = tl.constexpr(128)
+"""The threads of a block of `fit`. Lane `i * D + j` holds entry `[i, j]` of each matrix."""
+BURST = tl.constexpr(32)
+"""Rows whose loads are in flight together."""
+
+_LN_2 = tl.constexpr(params.LN_2)
+_LOG_LOW, _LOG_HIGH = tl.constexpr(params.LOG_LOW), tl.constexpr(params.LOG_HIGH)
+_LOG_LAST_POWER = tl.constexpr(params.LOG_POWERS[-1])
+_LOG_STEPS = tl.constexpr(params.LOG_STEPS)
+_LOG_STRIDES = tl.constexpr(params.LOG_STEPS.bit_length())
+
+
+@triton.jit
+def fit(images, labels, members, mean, upper, constant, rows, TILE: tl.constexpr, D: tl.constexpr):
+    """`members` is scratch, `(10, TILE + BURST, D)`, and `TILE` is a power of two from `rows` up."""
+    label = tl.program_id(0)
+    members += label * (TILE + BURST) * D
+    count = _gather_members(members, images, labels, label, rows, TILE, D)
+    tl.debug_barrier()
+
+    lane = tl.arange(0, LANES)
+    i, j = lane // D % D, lane % D
+    mean_j, covariance = _moments(members, count, i, j, D)
+    inverse, pivots = _invert(covariance, i, j, D)
+    # One pass takes all the logarithms: lanes 0 to D - 1 hold the pivots, and lane D the prior.
+    logs = log(tl.where(lane < D, pivots, tl.div_rn(count.to(tl.float32), rows * 1.0)))
+    total = tl.zeros([LANES], tl.float32)
+    for p in tl.static_range(D):
+        total += _from_lane(logs, p)
+
+    doubled = tl.where(i < j, 2.0 * inverse, tl.where(i == j, inverse, 0.0))
+    tl.store(mean + lane * CLASSES + label, mean_j, lane < D)
+    tl.store(upper + lane * CLASSES + label, doubled, lane < D * D)
+    tl.store(constant + lane * 0 + label, logs - 0.5 * total, lane == D)
+
+
+@triton.jit
+def predict(
+    images, mean, upper, constant, scores, labels, rows, TILE: tl.constexpr, D: tl.constexpr
+):
+    """Each block scores `TILE` queries, with a thread for each query and class."""
+    query = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    label = tl.arange(0, CLASS_LANES)[None, :]
+    is_query, is_class = query[:, None] < rows, label < CLASSES
+    d = ()
+    for i in tl.static_range(D):
+        x = _scaled(tl.load(images + query[:, None] * D + i, is_query))
+        d += (x - tl.load(mean + i * CLASSES + label, is_class),)
+    total = tl.zeros([TILE, CLASS_LANES], tl.float32)
+    for i in tl.static_range(D):
+        inner = tl.zeros([TILE, CLASS_LANES], tl.float32)
+        for j in tl.static_range(i, D):
+            inner += tl.load(upper + (i * D + j) * CLASSES + label, is_class) * d[j]
+        total += d[i] * inner
+    score = tl.load(constant + label, is_class) - 0.5 * total
+    tl.store(scores + query[:, None] * CLASSES + label, score, is_query & is_class)
+
+    # The reference starts from class 0, and a NaN neither takes over nor is overtaken.
+    rank = tl.where(is_class & (score == score), score, tl.where(label == 0, 1, -1) * float("inf"))
+    tl.store(labels + query, tl.argmax(rank, 1, tie_break_left=True), query < rows)
+
+
+@triton.jit
+def log(v):
+    """`reference.qda.plain.log` of each element. Scaling by two is exact, so it takes strides."""
+    k = tl.zeros_like(v)
+    # 20, 10, 5, 3, 1 and 1, each taken or left, make up any number of steps to 40, and no more.
+    for stride in tl.static_range(_LOG_STRIDES):
+        v, k = _toward_one(v, k, ((_LOG_STEPS >> stride) + 1) // 2)
+    z = tl.div_rn(v - 1.0, v + 1.0)
+    term, total = z, z
+    for power in tl.static_range(3, _LOG_LAST_POWER + 1, 2):
+        term *= z * z
+        total += tl.div_rn(term, power * 1.0)
+    return k * _LN_2 + 2.0 * total
+
+
+@triton.jit
+def _toward_one(v, k, STEPS: tl.constexpr):
+    """Halve or double `STEPS` times, wherever the reference would take that many steps or more."""
+    FACTOR: tl.constexpr = 2.0**STEPS
+    halve, double = v > _LOG_HIGH * FACTOR / 2, v < _LOG_LOW / FACTOR * 2
+    v *= tl.where(halve, 1 / FACTOR, tl.where(double, FACTOR, 1.0))
+    return v, k + tl.where(halve, STEPS, tl.where(double, -STEPS, 0))
+
+
+@triton.jit
+def _scaled(pixels):
+    return pixels * 4.0 - 0.5
+
+
+@triton.jit
+def _gather_members(members, images, labels, label, rows, TILE: tl.constexpr, D: tl.constexpr):
+    """Copy the class's rows to `members`, scaled and in order, and return how many there are.
+
+    An ordered sum is a chain of adds, and this makes it a tenth as long. A burst of zero rows
+    follows them, so that `_moments` needs no masks: adding +0.0 leaves a sum's bits as they are.
+    """
+    row = tl.arange(0, TILE)
+    mine = tl.load(labels + row, row < rows, -1) == label
+    pixels = ()
+    for i in tl.static_range(D):
+        pixels += (tl.load(images + row * D + i, mine),)
+    place = tl.cumsum(mine.to(tl.int32), 0) - 1
+    for i in tl.static_range(D):
+        tl.store(members + place * D + i, _scaled(pixels[i]), mine)
+    count = tl.sum(mine.to(tl.int32), 0)
+    word = tl.arange(0, BURST * 16)
+    tl.store(members + count * D + word, 0.0, word < BURST * D)
+    return count
+
+
+@triton.jit
+def _moments(members, count, i, j, D: tl.constexpr):
+    """`mean[j]` and `covariance[i, j]`. Each lane takes both its means, to save an exchange."""
+    sum_i = tl.zeros([LANES], tl.float32)
+    sum_j, products = sum_i, sum_i
+    done = 0
+    while done < count:
+        column_i, column_j = members + done * D + i, members + done * D + j
+        for row in tl.static_range(BURST):
+            x_i, x_j = tl.load(column_i + row * D), tl.load(column_j + row * D)
+            sum_i += x_i
+            sum_j += x_j
+            products += x_i * x_j
+        done += BURST
+    n = count.to(tl.float32)
+    mean_j = tl.div_rn(sum_j, n)
+    return mean_j, tl.div_rn(products, n) - tl.div_rn(sum_i, n) * mean_j
+
+
+@triton.jit
+def _invert(matrix, i, j, D: tl.constexpr):
+    """Gauss-Jordan beside an identity matrix: `inverse[i, j]`, and pivot `j`."""
+    inverse = tl.where(i == j, 1.0, 0.0)
+    pivots = tl.zeros([LANES], tl.float32)
+    for p in range(D):
+        pivot, factor = _from_lane(matrix, p * D + p), _from_lane(matrix, i * D + p)
+        left, right = _from_lane(matrix, p * D + j), _from_lane(inverse, p * D + j)
+        left, right = tl.div_rn(left, pivot), tl.div_rn(right, pivot)
+        matrix = tl.where(i == p, left, matrix - factor * left)
+        inverse = tl.where(i == p, right, inverse - factor * right)
+        pivots = tl.where(j == p, pivot, pivots)
+    return inverse, pivots
+
+
+@triton.jit
+def _from_lane(values, lane):
+    return tl.gather(values, lane + tl.zeros([LANES], tl.int32), 0)
