@@ -25,7 +25,7 @@ _LOG_STRIDES = tl.constexpr(params.LOG_STEPS.bit_length())
 
 @triton.jit
 def fit(images, labels, members, mean, upper, constant, rows, TILE: tl.constexpr, D: tl.constexpr):
-    """`members` is scratch, `(10, TILE + BURST, D)`, and `TILE` is a power of two from `rows` up."""
+    """`members` is scratch, `(10, TILE + BURST, D)`, and `TILE` is `rows` as a power of two."""
     label = tl.program_id(0)
     members += label * (TILE + BURST) * D
     count = _gather_members(members, images, labels, label, rows, TILE, D)
@@ -109,7 +109,9 @@ def _gather_members(members, images, labels, label, rows, TILE: tl.constexpr, D:
     An ordered sum is a chain of adds, and this makes it a tenth as long. A burst of zero rows
     follows them, so that `_moments` needs no masks: adding +0.0 leaves a sum's bits as they are.
     """
-    row = tl.arange(0, TILE)
+    # A vector load of the labels would lay rows out otherwise than the stores do, and each of
+    # those would then go through shared memory.
+    row = tl.max_contiguous(tl.arange(0, TILE), 1)
     mine = tl.load(labels + row, row < rows, -1) == label
     pixels = ()
     for i in tl.static_range(D):
