@@ -9,10 +9,7 @@ from sutro_check.reference.qda.params import LN_2, LOG_HIGH, LOG_LOW, LOG_POWERS
 
 
 class Numerics:
-    """Declares its hottest scalars at once, so make it first: they then lie nearest.
-
-    Any routine may overwrite `t` and `flag`, and its own last result.
-    """
+    """Any routine may overwrite the scratch words `t` and `flag`, and its own last result."""
 
     def __init__(self, p: Builder) -> None:
         self.p = p

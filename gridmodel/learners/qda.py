@@ -1,18 +1,19 @@
-"""QDA as a serialized program, with the reference's bits.
-
-The regions "mean", "upper", "constant" and "scores" end as the reference's arrays of those names.
-"""
+"""QDA as a serialized program, with the reference's bits."""
 
 from sutro_check.gridmodel.builder import Builder
 from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.learners.numerics import Numerics
 from sutro_check.gridmodel.serial.program import SerialProgram
+from sutro_check.gridmodel.serial.tuning import tune
 from sutro_check.gridmodel.views import Index, View
 from sutro_check.tiers import CLASSES, Tier
 
+KEPT = ("mean", "upper", "constant", "scores")
+"""The regions that end as the reference's arrays of those names."""
+
 
 def program(tier: Tier) -> SerialProgram:
-    """Train and predict."""
+    """Train and predict. `tune` puts the most read regions nearest."""
     p = Builder()
     qda = _Qda(p, tier)
     for pixel in p.each(qda.x):
@@ -23,14 +24,13 @@ def program(tier: Tier) -> SerialProgram:
         qda.fit(label)
     for query in p.loop(tier.test_rows):
         qda.predict(qda.scores[query])
-    return p.build(learner="qda", tier=tier.name)
+    return tune(p.build(learner="qda", tier=tier.name), keep=KEPT)
 
 
 class _Qda:
     def __init__(self, p: Builder, tier: Tier) -> None:
         size = tier.pixels
         self.p, self.numerics = p, Numerics(p)
-        # From the most read to the least.
         self.a = p.region("a")
         self.d = p.region("d", size)
         self.inner = p.region("inner", size)

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from sutro_check import tiers
-from sutro_check.reference.qda import params
+from sutro_check.kernels.qda.device.numerics import from_lane, invert, log
 
 CLASSES = tl.constexpr(tiers.CLASSES)
 CLASS_LANES = tl.constexpr(16)
@@ -15,12 +15,6 @@ LANES = tl.constexpr(128)
 """The threads of a block of `fit`. Lane `i * D + j` holds entry `[i, j]` of each matrix."""
 BURST = tl.constexpr(32)
 """Rows whose loads are in flight together."""
-
-_LN_2 = tl.constexpr(params.LN_2)
-_LOG_LOW, _LOG_HIGH = tl.constexpr(params.LOG_LOW), tl.constexpr(params.LOG_HIGH)
-_LOG_LAST_POWER = tl.constexpr(params.LOG_POWERS[-1])
-_LOG_STEPS = tl.constexpr(params.LOG_STEPS)
-_LOG_STRIDES = tl.constexpr(params.LOG_STEPS.bit_length())
 
 
 @triton.jit
@@ -34,12 +28,12 @@ def fit(images, labels, members, mean, upper, constant, rows, TILE: tl.constexpr
     lane = tl.arange(0, LANES)
     i, j = lane // D % D, lane % D
     mean_j, covariance = _moments(members, count, i, j, D)
-    inverse, pivots = _invert(covariance, i, j, D)
+    inverse, pivots = invert(covariance, i, j, D)
     # One pass takes all the logarithms: lanes 0 to D - 1 hold the pivots, and lane D the prior.
     logs = log(tl.where(lane < D, pivots, tl.div_rn(count.to(tl.float32), rows * 1.0)))
     total = tl.zeros([LANES], tl.float32)
     for p in tl.static_range(D):
-        total += _from_lane(logs, p)
+        total += from_lane(logs, p)
 
     doubled = tl.where(i < j, 2.0 * inverse, tl.where(i == j, inverse, 0.0))
     tl.store(mean + lane * CLASSES + label, mean_j, lane < D)
@@ -71,30 +65,6 @@ def predict(
     # The reference starts from class 0, and a NaN neither takes over nor is overtaken.
     rank = tl.where(is_class & (score == score), score, tl.where(label == 0, 1, -1) * float("inf"))
     tl.store(labels + query, tl.argmax(rank, 1, tie_break_left=True), query < rows)
-
-
-@triton.jit
-def log(v):
-    """`reference.qda.plain.log` of each element. Scaling by two is exact, so it takes strides."""
-    k = tl.zeros_like(v)
-    # 20, 10, 5, 3, 1 and 1, each taken or left, make up any number of steps to 40, and no more.
-    for stride in tl.static_range(_LOG_STRIDES):
-        v, k = _toward_one(v, k, ((_LOG_STEPS >> stride) + 1) // 2)
-    z = tl.div_rn(v - 1.0, v + 1.0)
-    term, total = z, z
-    for power in tl.static_range(3, _LOG_LAST_POWER + 1, 2):
-        term *= z * z
-        total += tl.div_rn(term, power * 1.0)
-    return k * _LN_2 + 2.0 * total
-
-
-@triton.jit
-def _toward_one(v, k, STEPS: tl.constexpr):
-    """Halve or double `STEPS` times, wherever the reference would take that many steps or more."""
-    FACTOR: tl.constexpr = 2.0**STEPS
-    halve, double = v > _LOG_HIGH * FACTOR / 2, v < _LOG_LOW / FACTOR * 2
-    v *= tl.where(halve, 1 / FACTOR, tl.where(double, FACTOR, 1.0))
-    return v, k + tl.where(halve, STEPS, tl.where(double, -STEPS, 0))
 
 
 @triton.jit
@@ -142,23 +112,3 @@ def _moments(members, count, i, j, D: tl.constexpr):
     n = count.to(tl.float32)
     mean_j = tl.div_rn(sum_j, n)
     return mean_j, tl.div_rn(products, n) - tl.div_rn(sum_i, n) * mean_j
-
-
-@triton.jit
-def _invert(matrix, i, j, D: tl.constexpr):
-    """Gauss-Jordan beside an identity matrix: `inverse[i, j]`, and pivot `j`."""
-    inverse = tl.where(i == j, 1.0, 0.0)
-    pivots = tl.zeros([LANES], tl.float32)
-    for p in range(D):
-        pivot, factor = _from_lane(matrix, p * D + p), _from_lane(matrix, i * D + p)
-        left, right = _from_lane(matrix, p * D + j), _from_lane(inverse, p * D + j)
-        left, right = tl.div_rn(left, pivot), tl.div_rn(right, pivot)
-        matrix = tl.where(i == p, left, matrix - factor * left)
-        inverse = tl.where(i == p, right, inverse - factor * right)
-        pivots = tl.where(j == p, pivot, pivots)
-    return inverse, pivots
-
-
-@triton.jit
-def _from_lane(values, lane):
-    return tl.gather(values, lane + tl.zeros([LANES], tl.int32), 0)
