@@ -14,6 +14,7 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import spatial_json
 from sutro_check.gridmodel.serial.program import SerialProgram
+from sutro_check.tiers import Tier
 
 MAX_FILE_BYTES = 2**30
 """Before unzipping, and after."""
@@ -72,12 +73,22 @@ def executor(program: Program) -> Executor:
     return program.executor()
 
 
-def require_budget(program: Program, limit: int, remedy: str) -> None:
-    """Refuse a run that would take too long. `remedy` says how the caller's limit is lifted."""
-    if program.instructions > limit:
+def require_budget(program: Program, limit: int, remedy: str, runs: int = 1) -> None:
+    """Refuse work that would take too long. `remedy` says how the caller's limit is lifted."""
+    if (work := runs * program.instructions) > limit:
         raise InputError(
-            f"a run executes {program.instructions:,} instructions, and the budget is {limit:,}; "
-            f"{remedy}"
+            f"{'a run' if runs == 1 else f'{runs:,} runs'} would execute {work:,} instructions, "
+            f"and the budget is {limit:,}; {remedy}"
+        )
+
+
+def require_tapes(price: Score, tier: Tier) -> None:
+    """A tier's program reads the whole input, and sends one label for each test image."""
+    found = price.input_tape_words, price.output_tape_words
+    if found != (tier.input_words, tier.test_rows):
+        raise InputError(
+            f"the program receives {found[0]:,} words and sends {found[1]:,}, but on the "
+            f"{tier.name} tier it must receive {tier.input_words:,} and send {tier.test_rows:,}"
         )
 
 

@@ -47,7 +47,7 @@ class Builder(Instructions[View]):
             self._constants[bits] = self.region(f"={shown}")
         return self._constants[bits]
 
-    def loop(self, count: int) -> Iterator[Index]:
+    def loop(self, count: int) -> Iterator[Index | int]:
         """`for i in p.loop(count)` runs its Python body once, and makes it the loop's body."""
         variable = Variable(next(self._names), operator.index(count))
         self._open.append(variable)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -123,4 +123,6 @@ class Instructions(ABC, Generic[Word]):
         return dst
 
     def _word(self, source: Word | Value) -> Word:
-        return self.constant(source) if isinstance(source, _VALUE_TYPES) else source
+        if isinstance(source, _VALUE_TYPES):
+            return self.constant(cast(Value, source))
+        return source

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def read_cycles(links: Number) -> Number:
 
 
 def write_cycles(links: Number) -> Number:
-    return cast(Number, links + 1 + (links > 0))
+    return links + 1 + (links > 0)
 
 
 def tape_energy_fj(row: Number, d: Number) -> Number:
@@ -92,10 +92,14 @@ def compare(predicate: str, left: Any, right: Any) -> Any:
     return PREDICATES[predicate](left.view(np.float32), right.view(np.float32)).astype(np.uint32)
 
 
+def _select(flag: Any, yes: Any, no: Any) -> Any:
+    return np.where(flag != 0, yes, no)[()]
+
+
 def _fp32(function: Callable[[Any, Any], Any]) -> Op:
     def result(left: Any, right: Any) -> Any:
         value = function(left.view(np.float32), right.view(np.float32))
-        return np.where(np.isnan(value), np.uint32(NAN), value.view(np.uint32))[()]
+        return _select(np.isnan(value), np.uint32(NAN), value.view(np.uint32))
 
     return Op(2, result)
 
@@ -110,7 +114,7 @@ OPS = {
     "mul": _fp32(operator.mul),
     "div": _fp32(operator.truediv),
     "cmp": Op(2),
-    "select": Op(3, lambda flag, yes, no: np.where(flag != 0, yes, no)[()]),
+    "select": Op(3, _select),
     "and": Op(2, operator.and_, upstream=False),
     "or": Op(2, operator.or_, upstream=False),
     "xor": Op(2, operator.xor, upstream=False),

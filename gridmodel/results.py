@@ -1,6 +1,6 @@
 """What pricing a program gives, in the same shape for every form of program."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sutro_check.arrays import Array, Ints
@@ -72,3 +72,5 @@ class Traffic:
     """`(ROWS, COLUMNS)`"""
     close_up: Words
     """The words of a few neighbouring tiles, to be drawn one by one."""
+    activity: dict[str, Array] = field(default_factory=dict)
+    """For a parallel schedule: named counts, such as of busy processors, in each cycle."""

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from sutro_check.gridmodel.builder import Builder
-from sutro_check.gridmodel.instructions import Raw
+from sutro_check.gridmodel.instructions import Raw, Value
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.views import View
 from sutro_check.reference.mlp.params import Mlp, Weights
@@ -53,7 +53,7 @@ class _Network:
         p = self.p
         for region in self.regions:
             p.fill(region, 0.0)
-        values = (0.0, 1.0, 4.0, 0.5, mlp.step, *map(Raw, range(CLASSES)))
+        values: tuple[Value, ...] = (0.0, 1.0, 4.0, 0.5, mlp.step, *map(Raw, range(CLASSES)))
         for word, value in zip(self.constants, values, strict=True):
             p.set(word, value)
         p.fill(self.w1, start.w1)

@@ -17,7 +17,7 @@ TOO_DEEP = f"loops nest more than {MAX_DEPTH} deep"
 
 _FORMS = {
     (name, not op.writes, op.sources, name != "set", predicate): OPCODES[
-        (predicate or "lt") if name == "cmp" else name
+        str(predicate or "lt") if name == "cmp" else name
     ]
     for name, op in OPS.items()
     for predicate in ((UNSET, *PREDICATES) if name == "cmp" else (UNSET,))

@@ -34,20 +34,17 @@ def require_tractable(table: Table) -> None:
 def require_initialised(table: Table) -> None:
     """Raises `InputError` for the first read, in the order of execution, of an unwritten word."""
     operands = table.operands
-    # Time counts down to 1, so that 0 means never, and untouched pages cost no memory.
-    clock = np.int32 if table.duration < 2**31 else sweeps.exact_type(table.duration)
-    times = [time if time < table.duration else 0 for time in table.outline.times]
-    countdown = table.duration - np.array(times, clock)
-    written = np.zeros(table.words, clock)
+    countdown = table.countdown
+    written = np.zeros(table.words, countdown.dtype)
     writes = operands.where(operands.slots == DST)
-    for _, addresses, when in _first_visits(table, writes, countdown):
+    for _, addresses, when in _first_visits(table, writes):
         np.maximum.at(written, addresses.ravel(), when.ravel())
 
     complete = np.minimum.reduceat(written, table.starts[:-1])
     early = countdown[operands.instructions] >= complete[operands.regions]
     reads = operands.where(early & (operands.slots != DST))
     faults = []
-    for rows, addresses, when in _first_visits(table, reads, countdown):
+    for rows, addresses, when in _first_visits(table, reads):
         if (unwritten := when >= written[addresses]).any():
             row, column = np.unravel_index(np.where(unwritten, when, 0).argmax(), when.shape)
             faults.append((-when[row, column], rows[row], addresses[row, column]))
@@ -61,15 +58,11 @@ def require_initialised(table: Table) -> None:
         )
 
 
-def _first_visits(
-    table: Table, operands: Operands, countdown: Array
-) -> Iterator[tuple[Ints, Ints, Array]]:
+def _first_visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:
     """Blocks of addresses: the operand of each row, the addresses, and the countdown at each."""
     for sweep, rows in operands.by_sweep():
         # Of operands that sweep the same words in step, the first one written is always first.
         rows = rows[np.sort(np.unique(operands.addresses[rows], return_index=True)[1])]
-        starts = countdown[operands.instructions[rows]]
+        starts = table.countdown[operands.instructions[rows]]
         for block in sweeps.blocks(table.sweeps[sweep], operands.addresses[rows]):
-            when = (starts[block.owners] - block.rows.delays).astype(starts.dtype)
-            delays = block.core.delays.astype(starts.dtype, copy=False)
-            yield rows[block.owners], block.addresses, when[:, np.newaxis] - delays
+            yield rows[block.owners], block.addresses, block.countdown(starts)

@@ -53,6 +53,11 @@ class Block(NamedTuple):
     def addresses(self) -> Ints:
         return self.rows.offsets[:, np.newaxis] + self.core.offsets
 
+    def countdown(self, starts: Array) -> Array:
+        """At the first visit to each address, given its value at each operand's first execution."""
+        rows = (starts[self.owners] - self.rows.delays).astype(starts.dtype)
+        return np.subtract.outer(rows, self.core.delays.astype(starts.dtype, copy=False))
+
 
 def exact_type(largest: int) -> Any:
     """The dtype that holds numbers this large: Python's own integers, where int64 would not."""
@@ -70,20 +75,24 @@ def effort(sweep: Sweep) -> int:
 
 def blocks(sweep: Sweep, addresses: Ints) -> Iterator[Block]:
     """Every visit of operands that start at these addresses. A word may be in several rows."""
-    # Callers multiply visits by distances, which are under 2**16.
-    types = exact_type(executions(sweep) << 16), exact_type(sum(a.passes * a.period for a in sweep))
-    for inner, outer, offset, delay in _split(sweep):
-        core, places = _footprint(inner, *types), _footprint(outer, *types)
+    for core, places in _factors(sweep):
         step, total = (
             max(1, _BLOCK_WORDS // core.offsets.size),
             addresses.size * places.offsets.size,
         )
         for first in range(0, total, step):
             owners, at = np.divmod(np.arange(first, min(first + step, total)), places.offsets.size)
-            starts = addresses[owners] + places.offsets[at] + offset
-            yield Block(
-                owners, Footprint(starts, places.visits[at], places.delays[at] + delay), core
-            )
+            starts = addresses[owners] + places.offsets[at]
+            yield Block(owners, Footprint(starts, places.visits[at], places.delays[at]), core)
+
+
+def _factors(sweep: Sweep) -> Iterator[tuple[Footprint, Footprint]]:
+    """Cores, each with the places at which it is laid down."""
+    # Callers multiply visits by distances, which are under 2**16.
+    types = exact_type(executions(sweep) << 16), exact_type(sum(a.passes * a.period for a in sweep))
+    for inner, outer, offset, delay in _split(sweep):
+        offsets, visits, delays = _footprint(outer, *types)
+        yield _footprint(inner, *types), Footprint(offsets + offset, visits, delays + delay)
 
 
 def _most_words(axes: Sequence[Axis]) -> int:

@@ -78,6 +78,16 @@ class Table:
         counts = [scope.executions if scope.period else 0 for scope in self.outline.scopes]
         return np.array(counts, exact_type(self.duration << 20))[self.outline.homes]
 
+    @cached_property
+    def countdown(self) -> Array:
+        """The instructions still to run when each first runs, itself included.
+
+        Time counts down so that 0 can mean never, and an array of times can start as zero pages.
+        """
+        end = self.duration
+        left = [max(end - time, 0) for time in self.outline.times]
+        return np.array(left, np.int32 if end < 2**31 else exact_type(end))
+
     def count(self, op: str) -> int:
         """How many such instructions a run executes."""
         codes = [code for code, known in enumerate(_OP_OF_CODE) if known is OPS[op]]

@@ -16,10 +16,16 @@ _CLOSE_UP_WORDS = 4 * TILE_WORDS - 3
 """The home tile and its three neighbours. Three of the four have a stage."""
 
 
-def traffic(table: Table) -> Traffic:
+def word_accesses(table: Table) -> Array:
+    """Each word's reads and writes, in float64: for pictures and guesses, not for prices."""
     accesses = np.zeros(table.words)
     for addresses, visits in _visits(table, table.operands):
         np.add.at(accesses, addresses, visits.astype(np.float64))
+    return accesses
+
+
+def traffic(table: Table) -> Traffic:
+    accesses = word_accesses(table)
     i, j, _, firsts = placement.tiles(table.words)
     tile_accesses, tile_regions = np.zeros((ROWS, COLUMNS)), np.full((ROWS, COLUMNS), -1)
     tile_accesses[j, i] = np.add.reduceat(accesses, firsts)

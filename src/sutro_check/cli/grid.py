@@ -1,0 +1,188 @@
+"""`sutro-check grid`: verify, price, run, plot and tune a program file."""
+
+import gzip
+import io
+import json
+import os
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sutro_check import gridmodel
+from sutro_check.errors import InputError
+from sutro_check.files import write_atomically
+from sutro_check.tiers import Tier, tier_named
+
+DEFAULT_BUDGET = 200_000_000_000
+MAX_DRAWS = 100_000
+_LIFT = "raise it with --max-instructions"
+_LARGEST_PARTS = 12
+
+app = typer.Typer(help="Verify, price, run, plot and tune grid programs.", no_args_is_help=True)
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A program, gzipped or not.")]
+
+
+@app.command()
+def score(
+    file: File,
+    as_json: Annotated[bool, typer.Option("--json", help="Print grid-score.json.")] = False,
+) -> None:
+    """Verify a program, price it exactly, and show where the energy goes."""
+    price = gridmodel.score(gridmodel.load(file))
+    if as_json:
+        print(json.dumps(price.as_json(), indent=2))
+        return
+    figures = price.as_json()
+    print(f"Energy        {price.energy_fj:,} fJ ({figures['energy_mj']:.3g} mJ)")
+    print(f"Time          {price.cycles:,} cycles ({figures['time_ms']:,.4g} ms)")
+    print(f"Instructions  {price.total_executed_instructions:,}")
+    print(f"Tapes         {price.input_tape_words:,} words in, {price.output_tape_words:,} out")
+    print(f"Scratch       {price.peak_allocated_scratch_bytes:,} bytes")
+    print(f"SHA-256       {price.program_sha256}")
+    for kind, parts in price.energy_fj_by.items():
+        _print_parts(kind, parts)
+
+
+@app.command()
+def run(
+    file: File,
+    input_path: Annotated[
+        Path | None, typer.Option("--input", help="The input tape: a .npy file of uint32.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Where the output tape goes, as .npy.")
+    ] = None,
+    tier: Annotated[str | None, typer.Option(help="Run on this tier's draws instead.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="FIRST..LAST", help="The draws.")] = None,
+    max_instructions: Annotated[
+        int, typer.Option(min=0, help="Refuse to start if all the runs would execute more.")
+    ] = DEFAULT_BUDGET,
+) -> None:
+    """Execute a program on a tape, or on a tier's draws."""
+    if input_path and output and not (tier or seeds):
+        _run_tape(file, input_path, output, max_instructions)
+    elif tier and not (input_path or output):
+        _run_draws(file, tier_named(tier), seeds, max_instructions)
+    else:
+        raise InputError("give either --input and --output, or --tier and --seeds")
+
+
+@app.command()
+def plot(file: File, out: Annotated[Path, typer.Option(help="The folder to write to.")]) -> None:
+    """Draw the read distances and a map of the chip."""
+    program = gridmodel.load(file)
+    with _naming(out):
+        summary = gridmodel.plot(program, out)
+    if summary["reads"]:
+        print(
+            f"{summary['reads']:,} reads: half within {summary['p50']:,} hops, 99% within "
+            f"{summary['p99']:,}, all within {summary['max']:,}"
+        )
+    print(f"Wrote the figures and their data to {out}")
+
+
+@app.command()
+def tune(
+    file: File,
+    out: Annotated[Path, typer.Option(help="The file to write; gzipped if it ends in .gz.")],
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGION", help="Keep this region's last words too. May be repeated."),
+    ] = None,
+) -> None:
+    """Reorder regions and drop writes that nothing reads. The output tape stays the same."""
+    program = gridmodel.load(file)
+    tuned = gridmodel.tune(program, keep or ())
+    content = gridmodel.dumps(tuned)
+    with _naming(out):
+        write_atomically(
+            out, gzip.compress(content, 6, mtime=0) if out.suffix == ".gz" else content
+        )
+    before, after = gridmodel.score(program).energy_fj, gridmodel.score(tuned).energy_fj
+    print(f"Before  {before:,} fJ")
+    print(f"After   {after:,} fJ")
+    print(f"Saved   {before - after:,} fJ ({(before - after) / (before or 1):.2%})")
+    print(f"Wrote {out}, with {program.instructions - tuned.instructions:,} fewer writes a run")
+
+
+def _print_parts(kind: str, parts: dict[str, int]) -> None:
+    total = sum(parts.values()) or 1
+    rows = sorted((row for row in parts.items() if row[1]), key=lambda row: -row[1])
+    if len(rest := rows[_LARGEST_PARTS:]) > 1:
+        rows[_LARGEST_PARTS:] = [(f"({len(rest):,} more)", sum(energy for _, energy in rest))]
+    print(f"\nEnergy by {kind}")
+    for name, energy_fj in rows:
+        shown = name if name.isprintable() else ascii(name)
+        print(f"  {energy_fj / total:6.1%}  {energy_fj:{len(f'{total:,}')},} fJ  {shown:.80}")
+
+
+def _run_tape(file: Path, source: Path, target: Path, budget: int) -> None:
+    import numpy as np
+
+    program = gridmodel.load(file)
+    gridmodel.require_budget(program, budget, _LIFT)
+    with _naming(source):
+        try:
+            tape = np.lib.format.open_memmap(source, "r")  # a header can't claim more than is there
+        except ValueError as error:
+            raise InputError(f"{source}: not a .npy file of uint32 words ({error})") from None
+    sent = gridmodel.executor(program)(np.asarray(tape))["labels"]
+    content = io.BytesIO()
+    np.save(content, sent)
+    with _naming(target):
+        write_atomically(target, content.getvalue())
+    print(f"Wrote {sent.size:,} words to {target}")
+
+
+def _run_draws(file: Path, tier: Tier, seed_range: str | None, budget: int) -> None:
+    from sutro_check.data.draws import draw
+
+    seeds = _seeds(tier, seed_range)
+    program = gridmodel.load(file)
+    gridmodel.require_budget(program, budget, _LIFT, runs=len(seeds))
+    gridmodel.require_tapes(gridmodel.score(program), tier)
+    execute = gridmodel.executor(program)
+
+    def correct(seed: int | None) -> int:
+        drawn = draw(tier, seed)
+        return drawn.correct(execute(gridmodel.tape(*drawn.inputs))["labels"])
+
+    draw(tier, seeds[0]).inputs  # noqa: B018 - fetches the data once, before the threads want it
+    counts = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for seed, count in zip(seeds, pool.map(correct, seeds), strict=True):
+            counts.append(count)
+            if seed is not None:
+                print(f"Seed {seed}  {count:,} / {tier.test_rows:,}", flush=True)
+    percents = [100 * count / tier.test_rows for count in counts]
+    spread = f" ± {statistics.stdev(percents):.2f} pp" if len(counts) > 1 else ""
+    total = len(counts) * tier.test_rows
+    print(f"Correct  {sum(counts):,} / {total:,}  ({statistics.mean(percents):.2f}%{spread})")
+
+
+def _seeds(tier: Tier, text: str | None) -> Sequence[int | None]:
+    if not tier.seeded:
+        if text is not None:
+            raise InputError(f"the {tier.name} tier has one draw, and takes no --seeds")
+        return [None]
+    if found := re.fullmatch(r"(\d{1,30})(?:\.\.(\d{1,30}))?", text or ""):
+        first, last = int(found[1]), int(found[2] or found[1])
+        if 0 <= last - first < MAX_DRAWS:
+            return range(first, last + 1)
+    raise InputError(f"--seeds takes FIRST..LAST, such as 1..11, for 1 to {MAX_DRAWS:,} draws")
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A path that can't be used is the user's input, and no bug."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
