@@ -7,14 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, TypeAlias, runtime_checkable
 
-import numpy as np
-
-from sutro_check.arrays import Floats, Ints, Outputs, Words
+from sutro_check.arrays import Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import spatial_json
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.tiers import Tier
 
 MAX_FILE_BYTES = 2**30
 """Before unzipping, and after."""
@@ -57,6 +54,10 @@ def loads(content: bytes) -> Program:
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"the gzip data is damaged: {error}") from None
     _require_size(len(content))
+    if content.startswith(b"PK"):  # a zip archive
+        from sutro_check.gridmodel.parallel import archive, program  # imports numba
+
+        return program.ParallelProgram(archive.loads(content))
     return SerialProgram(spatial_json.listing_of(spatial_json.parse(content)))
 
 
@@ -80,25 +81,6 @@ def require_budget(program: Program, limit: int, remedy: str, runs: int = 1) -> 
             f"{'a run' if runs == 1 else f'{runs:,} runs'} would execute {work:,} instructions, "
             f"and the budget is {limit:,}; {remedy}"
         )
-
-
-def require_tapes(price: Score, tier: Tier) -> None:
-    """A tier's program reads the whole input, and sends one label for each test image."""
-    found = price.input_tape_words, price.output_tape_words
-    if found != (tier.input_words, tier.test_rows):
-        raise InputError(
-            f"the program receives {found[0]:,} words and sends {found[1]:,}, but on the "
-            f"{tier.name} tier it must receive {tier.input_words:,} and send {tier.test_rows:,}"
-        )
-
-
-def tape(train_images: Floats, train_labels: Ints, test_images: Floats) -> Words:
-    """A task's input tape."""
-    train, test = (
-        np.asarray(images, np.float32).ravel().view(np.uint32)
-        for images in (train_images, test_images)
-    )
-    return np.concatenate([train, np.asarray(train_labels).astype(np.uint32), test])
 
 
 def _read_within_limit(file: io.BufferedIOBase) -> bytes:

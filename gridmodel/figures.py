@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from sutro_check.arrays import Array, Ints
 from sutro_check.gridmodel import distances
 from sutro_check.gridmodel.machine import PITCH
-from sutro_check.gridmodel.results import Traffic
+from sutro_check.gridmodel.results import Activity, Traffic
 
 STYLE: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
@@ -72,7 +72,9 @@ def read_distances(reads: dict[int, int]) -> Figure:
 def chip_map(traffic: Traffic) -> Figure:
     """Regions on the left and heat on the right; word by word above, and tile by tile below."""
     figure = Figure(figsize=(12, 7.6))
-    figure.suptitle("Where the regions lie, and how hot they are")
+    figure.suptitle(
+        "Where the regions lie, and how hot they are (a tile's middle is its processor)"
+    )
     words = traffic.close_up
     named = _regions_to_name(traffic)
     palette = [colormaps["tab20"](n) for n in (*range(0, 20, 2), *range(1, 20, 2)) if n // 2 != 7]
@@ -110,20 +112,31 @@ def chip_map(traffic: Traffic) -> Figure:
     return figure
 
 
-def activity(counts: dict[str, Array]) -> Figure:
-    """A panel for each count, over the cycles."""
-    figure = Figure(figsize=(11, 1.2 + 1.7 * len(counts)))
+def activity(busy: Activity) -> Figure:
+    """How many processors are in an access, over time: in all, in each column and in each row."""
+    figure = Figure(figsize=(11, 8))
     figure.suptitle("The chip's activity")
-    panels = figure.subplots(len(counts), sharex=True, squeeze=False)[:, 0]
-    for axes, (name, values) in zip(panels, counts.items(), strict=True):
-        edges = np.unique(np.linspace(0, len(values), 1500).astype(np.int64))
-        means = np.add.reduceat(values.astype(np.float64), edges[:-1]) / np.diff(edges)
-        axes.stairs(means, edges, fill=True, color=_INK)
-        axes.set_title(name, loc="left")
-        axes.set(yscale="symlog", ylim=(0, None), xlim=(0, max(len(values), 1)))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(ticker.StrMethodFormatter(_NUMBER))
-    panels[-1].set_xlabel("Cycle")
+    total, *maps = figure.subplots(3, sharex=True, height_ratios=(1, 1.5, 1))
+    edges = busy.bin_cycles * np.arange(busy.by_row.shape[1] + 1)
+    for (kind, cycles), colour in zip(busy.by_kind.items(), (_INK, _ACCENT, "k"), strict=True):
+        total.stairs(cycles / busy.bin_cycles, edges, color=colour, label=f"{kind} access")
+    total.set(yscale="symlog", ylim=(0, None), ylabel="Busy processors")
+    total.yaxis.set_major_formatter(ticker.StrMethodFormatter(_NUMBER))
+    total.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for axes, name, cycles in zip(
+        maps, ("Column", "Row"), (busy.by_column, busy.by_row), strict=True
+    ):
+        lines = 1 + np.flatnonzero(cycles.any(axis=1)).max(initial=0)
+        means = np.where(cycles > 0, cycles / busy.bin_cycles, np.nan)[:lines]
+        scale = LogNorm(np.nanmin(means, initial=1), np.nanmax(means, initial=2))
+        extent = (0, edges[-1], -0.5, lines - 0.5)
+        picture = axes.imshow(means, "plasma", scale, aspect="auto", origin="lower", extent=extent)
+        axes.set(facecolor=_UNUSED, ylabel=name)
+        axes.yaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+        bar = axes.inset_axes((1.015, 0, 0.015, 1))
+        figure.colorbar(picture, bar, label=f"Busy in the {name.lower()}")
+    maps[-1].set_xlabel("Cycle")
+    maps[-1].xaxis.set_major_formatter(ticker.StrMethodFormatter(_NUMBER))
     return figure
 
 

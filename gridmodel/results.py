@@ -1,6 +1,6 @@
 """What pricing a program gives, in the same shape for every form of program."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sutro_check.arrays import Array, Ints
@@ -59,6 +59,17 @@ class Words(NamedTuple):
     accesses: Array
 
 
+class Activity(NamedTuple):
+    """The cycles that processors spend on accesses, summed over equal bins of time."""
+
+    bin_cycles: int
+    by_kind: dict[str, Ints]
+    by_column: Ints
+    """`(COLUMNS, bins)`"""
+    by_row: Ints
+    """`(ROWS, bins)`"""
+
+
 @dataclass(frozen=True, eq=False)
 class Traffic:
     """Where a run's accesses go."""
@@ -72,5 +83,5 @@ class Traffic:
     """`(ROWS, COLUMNS)`"""
     close_up: Words
     """The words of a few neighbouring tiles, to be drawn one by one."""
-    activity: dict[str, Array] = field(default_factory=dict)
-    """For a parallel schedule: named counts, such as of busy processors, in each cycle."""
+    activity: Activity | None = None
+    """Only a parallel program has any to show."""

@@ -1,0 +1,1 @@
+"""Programs that use many processors at once, each access with its own start cycle."""

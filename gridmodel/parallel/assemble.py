@@ -1,0 +1,65 @@
+"""From instructions on words in tiles to a full listing: each word's cell, and the schedule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sutro_check.arrays import Array, Ints, Words
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, cells
+from sutro_check.gridmodel.parallel.listing import USES_SLOT, Listing
+from sutro_check.gridmodel.parallel.scheduler import schedule
+
+
+def assemble(
+    homes: Ints,
+    processors: Ints,
+    ops: Array,
+    operands: Words,
+    regions: Mapping[str, Array],
+    metadata: dict[str, Any],
+) -> Listing:
+    """`homes` and `processors` are tile numbers. Words that nothing uses are left out."""
+    used = USES_SLOT.take(ops, axis=0)
+    operands = np.array(operands, order="C")
+    accessed = operands[used]
+    exposed = np.concatenate([np.empty(0, np.uint32), *regions.values()])
+    if max(accessed.max(initial=0), exposed.max(initial=0)) >= max(len(homes), not len(ops)):
+        raise InputError("a word from another builder was used in this one")
+    heat = np.bincount(accessed, minlength=len(homes))
+    kept = heat > 0
+    kept[exposed] = True
+    numbers = (np.cumsum(kept) - 1).astype(np.uint32)
+    operands[used] = numbers[accessed]
+    homes = homes[kept]
+    return Listing(
+        tiles=_pairs(homes),
+        cells=_hottest_nearest(homes, heat[kept]),
+        processors=_pairs(processors),
+        ops=ops,
+        operands=operands,
+        starts=schedule(homes, processors, ops, operands),
+        exposed=numbers[exposed],
+        regions={name: len(words) for name, words in regions.items()},
+        metadata=metadata,
+    )
+
+
+def _pairs(tiles: Ints) -> Array:
+    row, column = np.divmod(tiles.astype(np.uint16), COLUMNS)
+    return np.stack([column, row], axis=1).astype(np.uint8)
+
+
+def _hottest_nearest(homes: Ints, heat: Ints) -> Array:
+    """Each word's `(u, v)`. Every access pays for the cell's distance, so this is the cheapest."""
+    counts = np.bincount(homes, minlength=1)
+    if counts.max() > TILE_WORDS:
+        row, column = divmod(int(counts.argmax()), COLUMNS)
+        raise InputError(
+            f"tile {(column, row)} has {counts.max():,} words, and room for {TILE_WORDS:,}"
+        )
+    order = np.argsort((homes << 32) - heat, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return cells()[:, 1:].astype(np.uint8)[ranks]

@@ -1,0 +1,200 @@
+"""Writing a parallel program: any instruction on any processor, any word in any tile."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sutro_check.arrays import Array, Ints
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.instructions import Instructions, Value, bits_of
+from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PREDICATES, ROWS
+from sutro_check.gridmodel.parallel.assemble import assemble
+from sutro_check.gridmodel.parallel.listing import MAX_INSTRUCTIONS, MAX_WORDS
+from sutro_check.gridmodel.parallel.program import ParallelProgram
+
+_NUMBER_BITS = 32
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Words:
+    """An array of words, wherever they lie, indexed as NumPy does. Shape `()` is one word."""
+
+    keys: Ints
+    """Each word's tile number, above `_NUMBER_BITS` bits of its own number."""
+
+    @staticmethod
+    def stack(parts: "Sequence[Words]", axis: int = 0) -> "Words":
+        return Words(np.stack([part.keys for part in parts], axis))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.keys.shape
+
+    @property
+    def column(self) -> Ints:
+        return (self.keys >> _NUMBER_BITS) % COLUMNS
+
+    @property
+    def row(self) -> Ints:
+        return (self.keys >> _NUMBER_BITS) // COLUMNS
+
+    def reshape(self, *shape: int) -> "Words":
+        return Words(self.keys.reshape(shape))
+
+    def transpose(self, *axes: int) -> "Words":
+        return Words(self.keys.transpose(axes))
+
+    def __getitem__(self, key: Any) -> "Words":
+        return Words(self.keys[key])
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __iter__(self) -> "Iterator[Words]":
+        return map(Words, self.keys)
+
+
+class ParallelBuilder(Instructions[Words]):
+    """The program means what it would if its instructions ran one by one, as written.
+
+    The current processors and an instruction's operands broadcast against each other, so one
+    call can write thousands of instructions. They count as written in row-major order.
+    """
+
+    def __init__(self) -> None:
+        self._processors: Ints | None = None
+        self._homes: list[Ints] = []
+        self._word_count = 0
+        self._constants: dict[int, Ints] = {}
+        """By bits and then by tile: the constant's key, or -1."""
+        self._exposed: dict[str, Ints] = {}
+        self._blocks: list[Array] = []
+        """Instructions as rows of tile, opcode and the four slots."""
+        self._singles: list[Any] = []
+        """The same, flat, since the last block: NumPy is slow at one instruction at a time."""
+        self._instruction_count = 0
+
+    @contextmanager
+    def on(self, column: ArrayLike, row: ArrayLike) -> Iterator[None]:
+        """`with p.on(column, row):` runs instructions on that processor, or on each of those."""
+        outer, self._processors = self._processors, _tiles(column, row)
+        try:
+            yield
+        finally:
+            self._processors = outer
+
+    def beside(self, words: Words) -> AbstractContextManager[None]:
+        """`with p.beside(words):` runs instructions on the processors that hold those words."""
+        return self.on(words.column, words.row)
+
+    def words(self, *shape: int) -> Words:
+        """New words in each current processor's tile: `(*shape, *the processors' shape)`."""
+        return self._allocate(self._current(), shape)
+
+    def words_at(self, column: ArrayLike, row: ArrayLike, *shape: int) -> Words:
+        """New words in each of these tiles: `(*shape, *the tiles' shape)`."""
+        return self._allocate(_tiles(column, row), shape)
+
+    def constant(self, value: Value) -> Words:
+        """Each tile sets its own copy, once."""
+        bits, tiles = bits_of(value), self._current()
+        if bits not in self._constants:
+            self._constants[bits] = np.full(ROWS * COLUMNS, -1)
+        keys = self._constants[bits]
+        missing = keys[tiles] < 0
+        if missing.any() if missing.ndim else missing:
+            lacking = np.unique(tiles[missing])
+            with self.on(lacking % COLUMNS, lacking // COLUMNS):
+                keys[lacking] = self.set(self.words(), value).keys
+        return Words(keys[tiles])
+
+    def expose(self, name: str, words: Words) -> None:
+        """Make the words' final values an array that a run returns beside its labels."""
+        if name in self._exposed:
+            raise InputError(f"there is already a region named {name!r}")
+        self._exposed[name] = np.ravel(words.keys).astype(np.uint32)
+
+    def emit(
+        self,
+        op: str,
+        dst: Words | None,
+        src: tuple[Words, ...],
+        imm: int | None = None,
+        predicate: str | None = None,
+    ) -> None:
+        if predicate is not None and predicate not in PREDICATES:
+            raise InputError(f"cmp's predicate is one of {', '.join(PREDICATES)}: {predicate!r}")
+        fields: list[Any] = [self._current(), OPCODES[predicate or op], imm or 0, 0, 0, 0]
+        single = not fields[0].ndim
+        for slot, word in (*enumerate(src, 2), *(() if dst is None else ((5, dst),))):
+            if not isinstance(word, Words):
+                raise InputError(f"an operand is a word from this builder, not {word!r}")
+            fields[slot] = word.keys
+            single = single and not word.keys.ndim
+        if single:
+            self._count(1)
+            self._singles += fields
+            return
+        try:
+            together = np.broadcast(*fields)
+        except ValueError:
+            shapes = ", ".join(str(word.shape) for word in (dst, *src) if word is not None)
+            raise InputError(
+                f"{op} on {fields[0].shape} processors can't take operands of shapes {shapes}"
+            ) from None
+        self._count(together.size)
+        block = np.empty((*together.shape, len(fields)), np.uint32)
+        for place, values in enumerate(fields):
+            block[..., place] = values  # the cast drops a key's tile and keeps its number
+        self._flush()
+        self._blocks.append(block.reshape(-1, len(fields)))
+
+    def build(self, **metadata: Any) -> ParallelProgram:
+        """The finished program: placed, scheduled and checked."""
+        self._flush()
+        table = np.concatenate([np.empty((0, 6), np.uint32), *self._blocks])
+        homes = np.concatenate([np.empty(0, np.int64), *self._homes])
+        processors, ops = table[:, 0].astype(np.int64), table[:, 1].astype(np.uint8)
+        return ParallelProgram(
+            assemble(homes, processors, ops, table[:, 2:], self._exposed, metadata)
+        )
+
+    def _current(self) -> Ints:
+        if self._processors is None:
+            raise InputError("no processor is chosen: use `with p.on(column, row):`")
+        return self._processors
+
+    def _allocate(self, tiles: Ints, shape: tuple[int, ...]) -> Words:
+        homes = np.broadcast_to(tiles, (*shape, *tiles.shape))
+        first, count = self._word_count, self._word_count + homes.size
+        if count > MAX_WORDS:
+            raise InputError(f"a parallel program may have {MAX_WORDS:,} words at most")
+        self._word_count = count
+        self._homes.append(homes.ravel())
+        return Words(homes << _NUMBER_BITS | np.arange(first, count).reshape(homes.shape))
+
+    def _count(self, instructions: int) -> None:
+        self._instruction_count += instructions
+        if self._instruction_count > MAX_INSTRUCTIONS:
+            raise InputError(
+                f"a parallel program may have {MAX_INSTRUCTIONS:,} instructions at most"
+            )
+
+    def _flush(self) -> None:
+        if self._singles:
+            self._blocks.append(np.array(self._singles, np.int64).astype(np.uint32).reshape(-1, 6))
+            self._singles = []
+
+
+def _tiles(column: ArrayLike, row: ArrayLike) -> Ints:
+    i, j = np.asarray(column), np.asarray(row)
+    for name, values, count in (("column", i, COLUMNS), ("row", j, ROWS)):
+        if values.dtype.kind not in "iu":
+            raise InputError(f"a {name} is a whole number, not {values.dtype}")
+        if (outside := values[(values < 0) | (values >= count)]).size:
+            raise InputError(f"there is no {name} {outside[0]}: they go from 0 to {count - 1}")
+    return j.astype(np.int64) * COLUMNS + i.astype(np.int64)

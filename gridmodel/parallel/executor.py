@@ -1,0 +1,107 @@
+"""Running a checked program, access by access in the order of the schedule.
+
+That order is the program's meaning: accesses that overlap never conflict, and another processor
+may write a word between two reads of one instruction. So each processor latches its sources.
+"""
+
+import numpy as np
+
+from sutro_check.arrays import Array, Outputs, Words
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.machine import COLUMNS, NAN, OPCODES, ROWS
+from sutro_check.gridmodel.parallel.listing import (
+    DESTINATION,
+    RECV,
+    SEND,
+    SET,
+    SLOTS,
+    Listing,
+    tile_numbers,
+)
+from sutro_check.gridmodel.serial.interpreter import _bitwise, _compare
+from sutro_check.jit import jit
+
+_COPY, _ADD, _SUB, _MUL, _DIV, _SELECT, _LT = (
+    OPCODES[name] for name in ("copy", "add", "sub", "mul", "div", "select", "lt")
+)
+_LATCH = 255
+"""In place of an opcode: the step reads a source."""
+_STEP = np.dtype([("word", np.uint32), ("latch", np.uint32), ("op", np.uint8)])
+"""A `set` has its literal for a latch, and a `recv` or a `send` its place on the tape."""
+
+
+class ParallelExecutor:
+    def __init__(self, listing: Listing, order: Words) -> None:
+        self._listing = listing
+        self._input_words, self._output_words = (
+            int(np.count_nonzero(listing.ops == op)) for op in (RECV, SEND)
+        )
+        latches = (SLOTS * tile_numbers(listing.processors)).astype(np.uint32)
+        np.copyto(latches, listing.operands[:, 0], where=listing.ops == SET)
+        for op in (RECV, SEND):
+            instructions = np.flatnonzero(listing.ops == op)
+            by_port = np.argsort(listing.processors[instructions, 0], kind="stable")
+            places = np.argsort(np.arange(len(instructions)) % COLUMNS, kind="stable")
+            latches[instructions[by_port]] = places
+        self._steps = np.empty(len(order), _STEP)
+        _lay_out(self._steps, order, listing.ops, listing.operands.ravel(), latches)
+
+    def __call__(self, tape: Words) -> Outputs:
+        """The output tape as "labels", and each region's words; 0 where never written."""
+        if tape.dtype != np.uint32 or tape.shape != (self._input_words,):
+            raise InputError(f"the program reads a flat tape of {self._input_words:,} uint32 words")
+        listing = self._listing
+        memory = np.zeros(len(listing.tiles), np.uint32)
+        output = np.zeros(self._output_words, np.uint32)
+        _run(self._steps, memory, tape.copy(), output)
+        arrays = np.split(
+            memory[listing.exposed], np.cumsum(list(listing.regions.values()), 0, int)
+        )
+        return dict(zip(listing.regions, arrays, strict=False)) | {"labels": output}
+
+
+@jit
+def _lay_out(steps: Array, order: Words, ops: Array, operands: Words, latches: Words) -> None:
+    for index, access in enumerate(order):
+        n, slot, step = access // SLOTS, access % SLOTS, steps[index]
+        step["word"] = operands[access]
+        if slot == DESTINATION or ops[n] == SEND:
+            step["op"], step["latch"] = ops[n], latches[n]
+        else:
+            step["op"], step["latch"] = _LATCH, latches[n] + slot
+
+
+@jit
+def _run(steps: Array, memory: Words, tape: Words, output: Words) -> None:
+    held = np.zeros(SLOTS * ROWS * COLUMNS, np.uint32)
+    floats, held_floats = memory.view(np.float32), held.view(np.float32)
+    for step in steps:
+        op, word, at = step["op"], step["word"], step["latch"]
+        if op == _LATCH:
+            held[at] = memory[word]
+        elif _ADD <= op <= _DIV:
+            left, right = held_floats[at], held_floats[at + 1]
+            if op == _ADD:
+                floats[word] = left + right
+            elif op == _SUB:
+                floats[word] = left - right
+            elif op == _MUL:
+                floats[word] = left * right
+            else:
+                floats[word] = left / right
+            if np.isnan(floats[word]):
+                memory[word] = NAN
+        elif op == _COPY:
+            memory[word] = held[at]
+        elif op == _SELECT:
+            memory[word] = held[at + 1] if held[at] else held[at + 2]
+        elif op == SET:
+            memory[word] = at
+        elif op == RECV:
+            memory[word] = tape[at]
+        elif op == SEND:
+            output[at] = memory[word]
+        elif op >= _LT:
+            memory[word] = _compare(op, held_floats[at], held_floats[at + 1])
+        else:
+            memory[word] = _bitwise(op, held[at], held[at + 1])

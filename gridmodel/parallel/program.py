@@ -1,0 +1,71 @@
+"""A checked parallel program, and all that can be done with one."""
+
+import hashlib
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from sutro_check.gridmodel.machine import OPS, WORD_BYTES
+from sutro_check.gridmodel.parallel import archive, pricing
+from sutro_check.gridmodel.parallel.executor import ParallelExecutor
+from sutro_check.gridmodel.parallel.form import check_form
+from sutro_check.gridmodel.parallel.listing import OP_NAMES, Listing, in_time_order, tile_numbers
+from sutro_check.gridmodel.parallel.replay import replay
+from sutro_check.gridmodel.results import Score, Traffic
+
+
+class ParallelProgram:
+    """Making one checks it, or raises `InputError`: there is no unchecked program."""
+
+    def __init__(self, listing: Listing) -> None:
+        began = time.perf_counter()
+        # Compiled code trusts these arrays, so nobody may change them once they are checked.
+        arrays = {name: array.copy() for name, array in listing.arrays().items()}
+        for array in arrays.values():
+            array.flags.writeable = False
+        self.listing = listing = replace(listing, **arrays)
+        check_form(listing)
+        self._order = in_time_order(listing)
+        self.cycles = replay(listing, self._order)
+        self.sha256 = archive.sha256(listing)
+        self._checking_s = time.perf_counter() - began
+
+    @property
+    def instructions(self) -> int:
+        return len(self.listing.ops)
+
+    def dumps(self) -> bytes:
+        return archive.dumps(self.listing)
+
+    def score(self) -> Score:
+        began, listing = time.perf_counter(), self.listing
+        components, places = pricing.charges(listing)
+        counts, by_opcode = dict.fromkeys(OPS, 0), np.bincount(listing.ops, minlength=256)
+        for opcode, name in OP_NAMES.items():
+            counts[name] += int(by_opcode[opcode])
+        tile_words = np.bincount(tile_numbers(listing.tiles), minlength=1)
+        placement = hashlib.sha256()
+        for pairs in (listing.tiles, listing.cells):
+            placement.update(np.concatenate([[(-1, -1)], pairs], dtype="<i2").data)
+        return Score(
+            energy_fj=sum(places.values()),
+            cycles=self.cycles,
+            components=components,
+            logical_instructions={op: count for op, count in counts.items() if count},
+            total_executed_instructions=self.instructions,
+            program_scratch_words=len(listing.tiles),
+            peak_allocated_scratch_bytes=WORD_BYTES * len(listing.tiles),
+            memory_tiles=int(np.count_nonzero(tile_words)),
+            max_tile_scratch_words=int(tile_words.max()),
+            program_sha256=self.sha256,
+            placement_sha256=placement.hexdigest(),
+            energy_fj_by={"place": places},
+            time_to_score_seconds=self._checking_s + time.perf_counter() - began,
+        )
+
+    def traffic(self) -> Traffic:
+        return pricing.traffic(self.listing, self.cycles)
+
+    def executor(self) -> ParallelExecutor:
+        return ParallelExecutor(self.listing, self._order)

@@ -1,0 +1,227 @@
+"""Giving every access a start cycle, so that the program means what it would one step at a time.
+
+Instructions are booked in the order listed, each at the earliest time when its operands are ready
+and its processor, links and memories are free. An access waits at its issuer until its whole
+route is free, so no word ever waits in the mesh. An instruction listed late may fill a gap left
+by earlier ones: the listing is an order of priority, so the critical path should come first.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sutro_check.arrays import Array, Ints, Words
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.machine import COLUMNS, ROWS
+from sutro_check.gridmodel.parallel.listing import DESTINATION, RECV, SEND, SLOTS, USES_SLOT
+from sutro_check.jit import jit
+
+# Resource `_KINDS * tile + kind`. A link belongs to the tile that it leaves, so a port's way out
+# is its bottom tile's link down. `kind ^ 1` is the opposite direction.
+_RIGHT, _LEFT, _UP, _DOWN, _MEMORY, _PENDING_WRITE, _PROCESSOR, _PORT_IN = range(8)
+_KINDS = 8
+_PAGE = 128
+"""A page of the calendar holds 64 cycles of this many resources, a bit for each cycle."""
+_LONGEST_ACCESS = 2 * (COLUMNS + ROWS)
+"""Bounds both an access's cycles and its bookings."""
+_REACH_CYCLES = (SLOTS + 1) * _LONGEST_ACCESS
+"""How far past the latest booking one instruction can look."""
+_LOOK_BACK_CYCLES = 2048
+"""Older gaps in a processor's time are given up, which keeps scheduling linear."""
+
+
+class _Calendar(NamedTuple):
+    """Sparse, since a long schedule on a large chip leaves nearly all of it idle."""
+
+    directory: Array
+    """By `cycle // 64` and `resource // _PAGE`: the page. Page 0 stays blank."""
+    pages: Array
+    extent: Ints
+    """The pages in use, and the cycle at which the last booking ends."""
+
+
+class _Clocks(NamedTuple):
+    """When the last access booked so far ends."""
+
+    written: Ints
+    read: Ints
+    processor: Ints
+    port: Ints
+    """For each column, in and out: the cycle after its last word crossed the port."""
+
+
+def schedule(homes: Ints, processors: Ints, ops: Array, operands: Words) -> Words:
+    """The start cycles. `homes` and `processors` are the words' and instructions' tile numbers."""
+    tiles = COLUMNS * (1 + max(homes.max(initial=0), processors.max(initial=0)) // COLUMNS)
+    calendar = _Calendar(
+        np.zeros((_REACH_CYCLES // 16, tiles * _KINDS // _PAGE + 1), np.int32),
+        np.zeros((4 * SLOTS * _LONGEST_ACCESS, _PAGE), np.uint64),
+        np.array([1, 0]),
+    )
+    sizes = len(homes), len(homes), tiles, (COLUMNS, 2)
+    clocks = _Clocks(*(np.zeros(size, np.int64) for size in sizes))
+    starts = np.zeros(operands.shape, np.uint32)
+    done = 0
+    while done < len(ops):
+        if calendar.extent[1] + _REACH_CYCLES >= 2**32:
+            raise InputError("the schedule runs past the limit of 2**32 cycles")
+        if _short_of_pages(calendar):
+            calendar = calendar._replace(pages=_doubled(calendar.pages))
+        if _short_of_time(calendar):
+            calendar = calendar._replace(directory=_doubled(calendar.directory))
+        done = _book_from(done, homes, processors, ops, operands, starts, calendar, clocks)
+    return starts
+
+
+def _doubled(array: Array) -> Array:
+    larger = np.zeros((2 * len(array), array.shape[1]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+@jit
+def _short_of_pages(calendar: _Calendar) -> bool:
+    return bool(calendar.extent[0] + (SLOTS + 1) * _LONGEST_ACCESS > len(calendar.pages))
+
+
+@jit
+def _short_of_time(calendar: _Calendar) -> bool:
+    return bool(calendar.extent[1] + _REACH_CYCLES >= min(64 * len(calendar.directory), 2**32))
+
+
+@jit
+def _window(calendar: _Calendar, resource: int, cycle: int) -> np.uint64:
+    """The resource's bookings for 64 cycles from this one, which is the lowest bit."""
+    block, shift, line = cycle >> 6, np.uint64(cycle & 63), resource // _PAGE
+    low = calendar.pages[calendar.directory[block, line], resource % _PAGE]
+    high = calendar.pages[calendar.directory[block + 1, line], resource % _PAGE]
+    return np.uint64(low >> shift | high << np.uint64(1) << (np.uint64(63) - shift))
+
+
+@jit
+def _book(calendar: _Calendar, resource: int, cycle: int) -> None:
+    block, line = cycle >> 6, resource // _PAGE
+    if not calendar.directory[block, line]:
+        calendar.directory[block, line] = calendar.extent[0]
+        calendar.extent[0] += 1
+    page = calendar.directory[block, line]
+    calendar.pages[page, resource % _PAGE] |= np.uint64(1) << np.uint64(cycle & 63)
+
+
+@jit
+def _plan(needs: Ints, op: int, writes: bool, issuer: int, home: int) -> tuple[int, int]:
+    """Fill `needs` with an access's `(resource, cycles after its start)`.
+
+    Returns how many there are, and how long the access takes.
+    """
+    memory = _KINDS * home + _MEMORY
+    if op in (RECV, SEND):
+        row, port = divmod(issuer, COLUMNS)
+        for step in range(row + 1):
+            if op == SEND:
+                needs[step] = _KINDS * (issuer - COLUMNS * step) + _DOWN, step + 1
+            elif step:
+                needs[step] = _KINDS * (port + COLUMNS * (step - 1)) + _UP, step
+            else:
+                needs[step] = _KINDS * port + _PORT_IN, 0
+        needs[row + 1] = memory, 0 if op == SEND else row + 1
+        return row + 2, row + 2
+    if issuer == home:
+        needs[0] = memory, 0
+        return 1, 1
+    across, up = home % COLUMNS - issuer % COLUMNS, home // COLUMNS - issuer // COLUMNS
+    links, here = abs(across) + abs(up), issuer
+    for link in range(links):
+        if link < abs(across):
+            way, there = (_RIGHT, here + 1) if across > 0 else (_LEFT, here - 1)
+        else:
+            way, there = (_UP, here + COLUMNS) if up > 0 else (_DOWN, here - COLUMNS)
+        needs[2 * link] = _KINDS * here + way, link
+        if writes:
+            needs[2 * link + 1] = _KINDS * here + way, link + 1
+        else:
+            needs[2 * link + 1] = _KINDS * there + (way ^ 1), 2 * links - link
+        here = there
+    if not writes:
+        needs[2 * links] = memory, links
+        return 2 * links + 1, 2 * links + 1
+    needs[2 * links] = memory, links + 1
+    needs[2 * links + 1] = _KINDS * home + _PENDING_WRITE, links
+    needs[2 * links + 2] = _KINDS * home + _PENDING_WRITE, links + 1
+    return 2 * links + 3, links + 2
+
+
+@jit
+def _first_free(calendar: _Calendar, needs: Ints, processor: int, cycle: int) -> int:
+    """The first start from `cycle` on that meets every need. Tries 64 starts at once."""
+    while True:
+        blocked = _window(calendar, processor, cycle)
+        for need in range(len(needs)):
+            blocked |= _window(calendar, needs[need, 0], cycle + needs[need, 1])
+        if ~blocked:
+            while blocked & np.uint64(1):
+                blocked >>= np.uint64(1)
+                cycle += 1
+            return cycle
+        cycle += 64
+
+
+@jit
+def _book_from(
+    first: int,
+    homes: Ints,
+    processors: Ints,
+    ops: Array,
+    operands: Words,
+    starts: Words,
+    calendar: _Calendar,
+    clocks: _Clocks,
+) -> int:
+    """Book instructions until the calendar needs to grow. Returns the first not booked."""
+    needs = np.empty((SLOTS, _LONGEST_ACCESS, 2), np.int64)
+    slots, counts, lengths, begins = np.empty((4, SLOTS), np.int64)
+    for n in range(first, len(ops)):
+        if _short_of_pages(calendar) or _short_of_time(calendar):
+            return n
+        op, issuer = np.int64(ops[n]), processors[n]
+        processor, port = _KINDS * issuer + _PROCESSOR, issuer % COLUMNS
+        to_port = issuer // COLUMNS + 1 if op == SEND else 0
+
+        # Start no sooner than lets the accesses follow each other without a wait for an operand.
+        accesses = elapsed = 0
+        cycle = max(0, clocks.processor[issuer] - _LOOK_BACK_CYCLES)
+        if op in (RECV, SEND):
+            cycle = max(cycle, clocks.port[port, int(op == SEND)] - to_port)
+        for slot in range(SLOTS):
+            if USES_SLOT[op, slot]:
+                k, word, writes = accesses, operands[n, slot], slot == DESTINATION
+                slots[k] = slot
+                counts[k], lengths[k] = _plan(needs[k], op, writes, issuer, homes[word])
+                ready = max(clocks.written[word], clocks.read[word] if writes else 0)
+                cycle = max(cycle, ready - elapsed)
+                accesses, elapsed = k + 1, elapsed + lengths[k]
+
+        # The processor is held from the first access to the last; if it can't be, try later.
+        while True:
+            for k in range(accesses):
+                begins[k] = _first_free(calendar, needs[k, : counts[k]], processor, cycle)
+                cycle = begins[k] + lengths[k]
+            end = cycle
+            while cycle > begins[0] and not _window(calendar, processor, cycle - 1) & np.uint64(1):
+                cycle -= 1
+            if cycle == begins[0]:
+                break
+
+        for cycle in range(begins[0], end):
+            _book(calendar, processor, cycle)
+        for k in range(accesses):
+            for need in range(counts[k]):
+                _book(calendar, needs[k, need, 0], begins[k] + needs[k, need, 1])
+            starts[n, slots[k]], word = begins[k], operands[n, slots[k]]
+            ends = clocks.written if slots[k] == DESTINATION else clocks.read
+            ends[word] = max(ends[word], begins[k] + lengths[k])
+        if op in (RECV, SEND):
+            clocks.port[port, int(op == SEND)] = begins[0] + to_port + 1
+        clocks.processor[issuer] = max(clocks.processor[issuer], end)
+        calendar.extent[1] = max(calendar.extent[1], end)
+    return len(ops)
