@@ -1,0 +1,44 @@
+"""What the tests of QDA's implementations share."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from sutro_check.arrays import Floats
+from sutro_check.data.draws import Inputs
+from sutro_check.reference.pca_qda.params import PcaQda
+from sutro_check.testing import strategies
+from sutro_check.tiers import Tier
+
+QDA_SEEDS = range(20262101, 20262112)
+PCA_QDA = PcaQda(components=40, basis_rows=2_000, rounds=3, shrinkage=0.05, seed=0)
+"""The published seeds of QDA, and the published parameters of PCA-QDA."""
+
+
+def _log_arguments() -> Floats:
+    bounds = np.ldexp(np.float32(1.5), np.arange(-149, 128))
+    near = [np.nextafter(bounds, 0), bounds, np.nextafter(bounds, np.inf), -bounds]
+    return np.concatenate([*near, [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan]], dtype=np.float32)
+
+
+LOG_ARGUMENTS = _log_arguments()
+"""Both sides of every point where the logarithm takes one more step, and the special values."""
+
+
+@st.composite
+def qda_inputs(draw: st.DrawFn, tier: Tier) -> Inputs:
+    """Ten classes, or fewer: the rest are then empty, and score NaN."""
+    inputs = draw(strategies.inputs(tier))
+    classes, first = draw(st.sampled_from([(10, 0), (3, 0), (1, 0), (4, 6)]))
+    return inputs._replace(train_labels=inputs.train_labels % classes + first)
+
+
+@st.composite
+def qda_cases(draw: st.DrawFn, max_side: int) -> tuple[Tier, Inputs]:
+    """A tiny task of any shape, with enough rows for sound covariances or with too few."""
+    tier = Tier(
+        "tiny",
+        train_rows=draw(st.sampled_from([300, 131, 25, 1])),
+        test_rows=draw(st.sampled_from([17, 1, 129])),
+        side=draw(st.sampled_from(range(max_side, 0, -1))),
+    )
+    return tier, draw(qda_inputs(tier))
