@@ -7,8 +7,8 @@ may write a word between two reads of one instruction. So each processor latches
 import numpy as np
 
 from sutro_check.arrays import Array, Outputs, Words
-from sutro_check.errors import InputError
-from sutro_check.gridmodel.machine import COLUMNS, NAN, OPCODES, ROWS
+from sutro_check.gridmodel.alu import result
+from sutro_check.gridmodel.machine import COLUMNS, ROWS
 from sutro_check.gridmodel.parallel.listing import (
     DESTINATION,
     RECV,
@@ -18,12 +18,9 @@ from sutro_check.gridmodel.parallel.listing import (
     Listing,
     tile_numbers,
 )
-from sutro_check.gridmodel.serial.interpreter import _bitwise, _compare
+from sutro_check.gridmodel.tapes import require_tape
 from sutro_check.jit import jit
 
-_COPY, _ADD, _SUB, _MUL, _DIV, _SELECT, _LT = (
-    OPCODES[name] for name in ("copy", "add", "sub", "mul", "div", "select", "lt")
-)
 _LATCH = 255
 """In place of an opcode: the step reads a source."""
 _STEP = np.dtype([("word", np.uint32), ("latch", np.uint32), ("op", np.uint8)])
@@ -48,8 +45,7 @@ class ParallelExecutor:
 
     def __call__(self, tape: Words) -> Outputs:
         """The output tape as "labels", and each region's words; 0 where never written."""
-        if tape.dtype != np.uint32 or tape.shape != (self._input_words,):
-            raise InputError(f"the program reads a flat tape of {self._input_words:,} uint32 words")
+        require_tape(tape, self._input_words)
         listing = self._listing
         memory = np.zeros(len(listing.tiles), np.uint32)
         output = np.zeros(self._output_words, np.uint32)
@@ -74,34 +70,15 @@ def _lay_out(steps: Array, order: Words, ops: Array, operands: Words, latches: W
 @jit
 def _run(steps: Array, memory: Words, tape: Words, output: Words) -> None:
     held = np.zeros(SLOTS * ROWS * COLUMNS, np.uint32)
-    floats, held_floats = memory.view(np.float32), held.view(np.float32)
     for step in steps:
         op, word, at = step["op"], step["word"], step["latch"]
         if op == _LATCH:
             held[at] = memory[word]
-        elif _ADD <= op <= _DIV:
-            left, right = held_floats[at], held_floats[at + 1]
-            if op == _ADD:
-                floats[word] = left + right
-            elif op == _SUB:
-                floats[word] = left - right
-            elif op == _MUL:
-                floats[word] = left * right
-            else:
-                floats[word] = left / right
-            if np.isnan(floats[word]):
-                memory[word] = NAN
-        elif op == _COPY:
-            memory[word] = held[at]
-        elif op == _SELECT:
-            memory[word] = held[at + 1] if held[at] else held[at + 2]
         elif op == SET:
             memory[word] = at
         elif op == RECV:
             memory[word] = tape[at]
         elif op == SEND:
             output[at] = memory[word]
-        elif op >= _LT:
-            memory[word] = _compare(op, held_floats[at], held_floats[at + 1])
         else:
-            memory[word] = _bitwise(op, held[at], held[at + 1])
+            memory[word] = result(op, held[at], held[at + 1], held[at + 2])
