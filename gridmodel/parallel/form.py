@@ -90,7 +90,7 @@ def _check_placement(listing: Listing) -> None:
 
 def _check_instructions(listing: Listing) -> None:
     _check_on_chip(listing.processors, "the processor of instruction")
-    if (n := _first(~USES_SLOT.any(axis=1)[listing.ops])) is not None:
+    if (n := _first(~np.isin(listing.ops, list(OP_NAMES)))) is not None:
         raise InputError(f"instruction {n} has opcode {listing.ops[n]}, which means nothing")
     used = USES_SLOT.take(listing.ops, axis=0)
     if (access := _first(used & (listing.operands >= len(listing.tiles)))) is not None:

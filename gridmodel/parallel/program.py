@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class ParallelProgram:
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()
         # Compiled code trusts these arrays, so nobody may change them once they are checked.
-        arrays = {name: array.copy() for name, array in listing.arrays().items()}
+        arrays: dict[str, Any] = {name: array.copy() for name, array in listing.arrays().items()}
         for array in arrays.values():
             array.flags.writeable = False
         self.listing = listing = replace(listing, **arrays)

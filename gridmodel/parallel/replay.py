@@ -67,7 +67,7 @@ _MESSAGES = {
 _NONE = -1
 _READ, _WRITE, _RECV, _SEND = range(4)
 _FLIGHT = np.dtype(
-    [(name, np.int32) for name in ("access", "word", "kind", "age", "i", "j", "to_i", "to_j")]
+    [(name, np.int64) for name in ("access", "word", "kind", "age", "i", "j", "to_i", "to_j")]
 )
 
 
@@ -175,8 +175,8 @@ def _cross_port(chip: Array, cycle: int, i: int, way: int, access: int) -> None:
 @jit
 def _step(chip: Array, flight: Array, cycle: int) -> bool:
     """Claim what the access needs in this cycle. Returns whether that was its last."""
-    access, kind, age = np.int64(flight["access"]), flight["kind"], np.int64(flight["age"])
-    i, j = np.int64(flight["to_i"]), np.int64(flight["to_j"])
+    access, kind, age = flight["access"], flight["kind"], flight["age"]
+    i, j = flight["to_i"], flight["to_j"]
     links = abs(i - flight["i"]) + abs(j - flight["j"])
     if kind == _RECV:
         at_memory = last = j + 1
@@ -221,7 +221,7 @@ def _next_access(op: int, access: int, slot: int) -> int:
 @jit
 def _issue(chip: Array, flight: Array, op: int, cycle: int) -> None:
     """The processor's rules: one access at a time, and one instruction at a time, in order."""
-    access, i, j = np.int64(flight["access"]), np.int64(flight["i"]), np.int64(flight["j"])
+    access, i, j = flight["access"], flight["i"], flight["j"]
     if chip["outstanding"][j, i] != _NONE:
         _refuse(chip, _Rule.OUTSTANDING, cycle, i, j, access, chip["outstanding"][j, i])
     due = chip["due"][j, i]
@@ -258,9 +258,9 @@ def _play(
     cycle = flying = issued = 0
     while (issued < len(order) or flying) and chip["fault"][0] == _NONE:
         if not flying:
-            cycle = np.int64(starts[order[issued]])
+            cycle = int(starts[order[issued]])
         while issued < len(order) and starts[order[issued]] == cycle:
-            access = np.int64(order[issued])
+            access = int(order[issued])
             n, word, flight = access // SLOTS, operands[access], flights[flying]
             flight["access"], flight["word"], flight["age"] = access, word, 0
             flight["i"], flight["j"] = processors[n, 0], processors[n, 1]
@@ -275,7 +275,7 @@ def _play(
                 rival = 0
                 while flights[rival]["word"] != word:
                     rival += 1
-                _refuse(chip, _Rule.RACE, cycle, 0, 0, access, np.int64(flights[rival]["access"]))
+                _refuse(chip, _Rule.RACE, cycle, 0, 0, access, flights[rival]["access"])
             if not (writes or state["written"]):
                 _refuse(chip, _Rule.UNWRITTEN, cycle, 0, 0, access, access)
             state["writing"] = writes

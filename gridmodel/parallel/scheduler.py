@@ -183,7 +183,7 @@ def _book_from(
     for n in range(first, len(ops)):
         if _short_of_pages(calendar) or _short_of_time(calendar):
             return n
-        op, issuer = np.int64(ops[n]), processors[n]
+        op, issuer = ops[n], processors[n]
         processor, port = _KINDS * issuer + _PROCESSOR, issuer % COLUMNS
         to_port = issuer // COLUMNS + 1 if op == SEND else 0
 
