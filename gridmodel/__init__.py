@@ -14,18 +14,19 @@ if TYPE_CHECKING:
     from sutro_check.gridmodel.api import load as load
     from sutro_check.gridmodel.api import loads as loads
     from sutro_check.gridmodel.api import require_budget as require_budget
-    from sutro_check.gridmodel.api import require_tapes as require_tapes
     from sutro_check.gridmodel.api import score as score
-    from sutro_check.gridmodel.api import tape as tape
     from sutro_check.gridmodel.builder import Builder as Builder
     from sutro_check.gridmodel.instructions import Raw as Raw
     from sutro_check.gridmodel.plots import plot as plot
     from sutro_check.gridmodel.results import Score as Score
     from sutro_check.gridmodel.serial.tuning import tune as tune
+    from sutro_check.gridmodel.tapes import require_tapes as require_tapes
+    from sutro_check.gridmodel.tapes import tape as tape
     from sutro_check.gridmodel.views import View as View
 else:
     _EXPORTS = {
-        "api": "Executor Program dumps executor load loads require_budget require_tapes score tape",
+        "api": "Executor Program dumps executor load loads require_budget score",
+        "tapes": "require_tapes tape",
         "builder": "Builder",
         "instructions": "Raw",
         "plots": "plot",

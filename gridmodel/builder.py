@@ -37,7 +37,7 @@ class Builder(Instructions[View]):
         return view
 
     def constant(self, value: Value) -> View:
-        """Declared where it is first used, and set before all else.
+        """Set before all else, and placed ahead of the first region of more than one word.
 
         Each is a region of its own, so that `tune` can place it by how often it is read.
         """
@@ -101,7 +101,11 @@ class Builder(Instructions[View]):
             for bits, word in self._constants.items()
         )
         body = (*constants, *self._bodies[0])
-        return SerialProgram(Listing(tuple(self._regions.values()), body, {"metadata": metadata}))
+        pooled = {word.region: self._regions[word.region] for word in self._constants.values()}
+        own = [region for name, region in self._regions.items() if name not in pooled]
+        scalars = list(itertools.takewhile(lambda region: region.words == 1, own))
+        regions = (*scalars, *pooled.values(), *own[len(scalars) :])
+        return SerialProgram(Listing(regions, body, {"metadata": metadata}))
 
     def _operand(self, word: View) -> Operand:
         if not isinstance(word, View):

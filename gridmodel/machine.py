@@ -123,4 +123,4 @@ OPS = {
 }
 
 OPCODES = {name: code for code, name in enumerate([*OPS, *PREDICATES])}
-"""Numbers for compiled code, in which a `cmp` goes by its predicate."""
+"""Numbers for compiled code, in which a `cmp` goes by its predicate. Files store them."""

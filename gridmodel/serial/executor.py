@@ -14,6 +14,7 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import interpreter
 from sutro_check.gridmodel.serial.compiler import compile_loop
 from sutro_check.gridmodel.serial.table import Table
+from sutro_check.gridmodel.tapes import require_tape
 
 HOT = 100_000
 """Executions of a top-level loop's average instruction, from which compiling repays its time."""
@@ -48,11 +49,7 @@ class SerialExecutor:
 
     def __call__(self, tape: Words) -> Outputs:
         """The output tape as "labels", and each other region's words; 0 where never written."""
-        if tape.dtype != np.uint32 or tape.shape != (self._input_words,):
-            raise InputError(
-                f"the program reads a flat tape of {self._input_words:,} uint32 words, and this "
-                f"one is {tape.dtype} of shape {tape.shape}"
-            )
+        require_tape(tape, self._input_words)
         tape = tape.copy()  # contiguous, aligned and writable: the one type that is compiled for
         memory = np.zeros(self._table.words, np.uint32)
         output, heads = np.zeros(self._output_words, np.uint32), np.zeros(2, np.int64)

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sutro_check.arrays import Array, Ints, Words
-from sutro_check.gridmodel.machine import NAN, OPCODES
+from sutro_check.gridmodel.alu import result
+from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.serial.table import DST, Table
 from sutro_check.jit import jit
 
-# In the order of OPCODES, which no `cmp` uses under that name. It closes a loop here.
-SET, RECV, SEND, COPY, ADD, SUB, MUL, DIV, REPEAT, SELECT, AND, OR, XOR, NOT, ABS = range(15)
-LT, LE, GT, GE, EQ, NE = range(15, len(OPCODES))
+_SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))  # the three lowest
+_REPEAT = len(OPCODES)
+"""Closes a loop."""
 
 # A row of code: an opcode, a literal or a loop's number, then each slot's address and sweep.
+# A slot that the instruction lacks holds address 0.
 _ADDRESS, _SWEEP = 2, 6
 
 
@@ -44,7 +46,7 @@ def assemble(table: Table) -> tuple[Code, dict[int, range]]:
     ends = np.searchsorted(running, [outline.scopes[n].end for n in closing])
     firsts += np.searchsorted(ends, firsts, side="right")
     repeats = np.zeros((len(closing), rows.shape[1]), np.uint32)
-    repeats[:, 0], repeats[:, 1] = REPEAT, np.arange(len(closing))
+    repeats[:, 0], repeats[:, 1] = _REPEAT, np.arange(len(closing))
 
     strides, loops, spans = _strides(table), [], {}
     moves: list[tuple[int, int]] = []
@@ -98,16 +100,15 @@ def _interpret(
     output: Words,
     heads: Ints,
 ) -> None:
-    floats = words.view(np.float32)
     # Unsigned, which spares every access numba's test for a negative index. Sums wrap around.
     shifts = np.zeros(sweeps, np.uint32)
     passes = np.zeros(len(loops), np.int64)
     while at < end:
-        row = rows[np.uint64(at)]
+        row = np.uint64(at)
         at += 1
-        op = row[0]
-        if op == REPEAT:
-            loop = row[1]
+        op = rows[row, 0]
+        if op == _REPEAT:
+            loop = rows[row, 1]
             passes[loop] += 1
             forward = 1
             if passes[loop] < loops[loop, 1]:
@@ -117,60 +118,17 @@ def _interpret(
             for move in range(loops[loop, 2], loops[loop, 3]):
                 shifts[np.uint64(moves[move, 0])] += forward * moves[move, 1]
             continue
-        a = np.uint32(row[_ADDRESS] + shifts[row[_SWEEP]])
-        b = np.uint32(row[_ADDRESS + 1] + shifts[row[_SWEEP + 1]])
-        dst = np.uint32(row[_ADDRESS + DST] + shifts[row[_SWEEP + DST]])
-        if ADD <= op <= DIV:
-            if op == ADD:
-                result = floats[a] + floats[b]
-            elif op == MUL:
-                result = floats[a] * floats[b]
-            elif op == SUB:
-                result = floats[a] - floats[b]
-            else:
-                result = floats[a] / floats[b]
-            if result == result:
-                floats[dst] = result
-            else:
-                words[dst] = NAN
-        elif op == SET:
-            words[dst] = row[1]
-        elif op == RECV:
+        a = np.uint32(rows[row, _ADDRESS] + shifts[rows[row, _SWEEP]])
+        b = np.uint32(rows[row, _ADDRESS + 1] + shifts[rows[row, _SWEEP + 1]])
+        c = np.uint32(rows[row, _ADDRESS + 2] + shifts[rows[row, _SWEEP + 2]])
+        dst = np.uint32(rows[row, _ADDRESS + DST] + shifts[rows[row, _SWEEP + DST]])
+        if op > _SEND:
+            words[dst] = result(op, words[a], words[b], words[c])
+        elif op == _SET:
+            words[dst] = rows[row, 1]
+        elif op == _RECV:
             words[dst] = tape[heads[0]]
             heads[0] += 1
-        elif op == SEND:
+        else:
             output[heads[1]] = words[a]
             heads[1] += 1
-        elif op == COPY:
-            words[dst] = words[a]
-        elif op == SELECT:
-            c = np.uint32(row[_ADDRESS + 2] + shifts[row[_SWEEP + 2]])
-            words[dst] = words[b] if words[a] else words[c]
-        elif op >= LT:
-            words[dst] = _compare(op, floats[a], floats[b])
-        else:
-            words[dst] = _bitwise(op, words[a], words[b])
-
-
-@jit
-def _compare(op: int, left: float, right: float) -> bool:
-    if op == LT:
-        return left < right
-    if op == LE:
-        return left <= right
-    if op == GT:
-        return left > right
-    if op == GE:
-        return left >= right
-    return (left == right) == (op == EQ)
-
-
-@jit
-def _bitwise(op: int, left: int, right: int) -> int:
-    if op == AND:
-        return left & right
-    if op == OR:
-        return left | right
-    if op == XOR:
-        return left ^ right
-    return ~left if op == NOT else left & 0x7FFF_FFFF

@@ -56,7 +56,8 @@ class Block(NamedTuple):
     def countdown(self, starts: Array) -> Array:
         """At the first visit to each address, given its value at each operand's first execution."""
         rows = (starts[self.owners] - self.rows.delays).astype(starts.dtype)
-        return np.subtract.outer(rows, self.core.delays.astype(starts.dtype, copy=False))
+        times: Array = rows[:, np.newaxis] - self.core.delays.astype(starts.dtype, copy=False)
+        return times
 
 
 def exact_type(largest: int) -> Any:

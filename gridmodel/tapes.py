@@ -1,0 +1,36 @@
+"""A task's input as a tape, and the checks that tapes have the right length."""
+
+import numpy as np
+
+from sutro_check.arrays import Floats, Ints, Words
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.results import Score
+from sutro_check.tiers import Tier
+
+
+def require_tapes(price: Score, tier: Tier) -> None:
+    """A tier's program reads the whole input, and sends one label for each test image."""
+    found = price.input_tape_words, price.output_tape_words
+    if found != (tier.input_words, tier.test_rows):
+        raise InputError(
+            f"the program receives {found[0]:,} words and sends {found[1]:,}, but on the "
+            f"{tier.name} tier it must receive {tier.input_words:,} and send {tier.test_rows:,}"
+        )
+
+
+def tape(train_images: Floats, train_labels: Ints, test_images: Floats) -> Words:
+    """A task's input tape."""
+    train, test = (
+        np.asarray(images, np.float32).ravel().view(np.uint32)
+        for images in (train_images, test_images)
+    )
+    return np.concatenate([train, np.asarray(train_labels).astype(np.uint32), test])
+
+
+def require_tape(given: Words, words: int) -> None:
+    """Executors rely on this: they check no bound as they run."""
+    if given.dtype != np.uint32 or given.shape != (words,):
+        raise InputError(
+            f"the program reads a flat tape of {words:,} uint32 words, and this one is "
+            f"{given.dtype} of shape {given.shape}"
+        )
