@@ -8,7 +8,7 @@ REACH = 3
 WINDOW = 2 * REACH + 1
 
 LIFT, KNEE = 0.25, 0.02
-"""Ink is `pixel + LIFT * (pixel / (pixel + KNEE))`, which raises faint pixels as a root would."""
+"""Ink is `pixel + (LIFT - LIFT * KNEE / (pixel + KNEE))`: like a root, it raises faint pixels."""
 
 FLOOR = 2.0**-10
 """Added to the two divisors that a blank or one-row image would leave at zero."""

@@ -28,7 +28,7 @@ def learn(train_images: Floats, train_labels: Ints, test_images: Floats) -> Outp
 def features(images: Floats) -> Floats:
     """`(16, N)`: ones, and then the samples. They follow each digit's place, slant and width."""
     pixels = np.ascontiguousarray(images[:, 0, 1:-1, 1:-1].transpose(1, 2, 0))  # y, x, image
-    ink = pixels + params.LIFT * (pixels / (pixels + params.KNEE))
+    ink = pixels + (params.LIFT - np.divide(params.LIFT * params.KNEE, pixels + params.KNEE))
     centre_x, centre_y, slant, pitch = pose(ink)
     found = [np.ones(len(images), np.float32)]
     for y, offsets in SAMPLES.items():
@@ -58,7 +58,8 @@ def interpolate(row: Floats, x: Floats) -> Floats:
         left = np.where(past, row[REACH + knot], left)
         right = np.where(past, row[REACH + knot + 1], right)
         origin = np.where(past, np.float32(knot), origin)
-    return left + (x - origin) * (right - left)
+    value: Floats = left + (x - origin) * (right - left)
+    return value
 
 
 def route(z: Floats, labels: Ints) -> Floats:
@@ -77,11 +78,13 @@ def fit(slots: Floats) -> Floats:
     linear and constant coefficients alike. A form is its upper triangle, row by row.
     """
     identity = np.eye(SIZE, dtype=np.float32)
-    sums = sum_rows(slots[..., np.newaxis] * slots[..., np.newaxis, :]) + params.PRIOR * identity
+    products = slots[..., np.newaxis] * slots[..., np.newaxis, :]
+    sums = sum_rows(products)
+    sums += params.PRIOR * identity
     inverse, pivots = invert(sums / sums[:, :1, :1])
     costs = np.where(identity, inverse, inverse + inverse)[:, *np.triu_indices(SIZE)]
     costs[:, 0] += sum_rows(log(pivots))
-    return costs[0] - costs[1:]
+    return costs[:1] - costs[1:]
 
 
 def score(forms: Floats, z: Floats) -> Floats:
