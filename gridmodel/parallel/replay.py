@@ -258,11 +258,12 @@ def _play(
     cycle = flying = issued = 0
     while (issued < len(order) or flying) and chip["fault"][0] == _NONE:
         if not flying:
-            cycle = int(starts[order[issued]])
+            cycle = starts[order[issued]]
         while issued < len(order) and starts[order[issued]] == cycle:
-            access = int(order[issued])
-            n, word, flight = access // SLOTS, operands[access], flights[flying]
-            flight["access"], flight["word"], flight["age"] = access, word, 0
+            flight = flights[flying]
+            flight["access"], flight["word"] = order[issued], operands[order[issued]]
+            access, word = flight["access"], flight["word"]
+            n, flight["age"] = access // SLOTS, 0
             flight["i"], flight["j"] = processors[n, 0], processors[n, 1]
             flight["to_i"], flight["to_j"] = tiles[word, 0], tiles[word, 1]
             if ops[n] in (RECV, SEND):
@@ -275,9 +276,9 @@ def _play(
                 rival = 0
                 while flights[rival]["word"] != word:
                     rival += 1
-                _refuse(chip, _Rule.RACE, cycle, 0, 0, access, flights[rival]["access"])
+                _refuse(chip, _Rule.RACE, cycle, _NONE, _NONE, access, flights[rival]["access"])
             if not (writes or state["written"]):
-                _refuse(chip, _Rule.UNWRITTEN, cycle, 0, 0, access, access)
+                _refuse(chip, _Rule.UNWRITTEN, cycle, _NONE, _NONE, access, access)
             state["writing"] = writes
             state["readers"] += not writes
             if chip["fault"][0] != _NONE:
