@@ -45,11 +45,6 @@ def fused(plan):
     return replace(plan, steps=[replace(launch, fuse=True) for launch in plan.steps])
 
 
-def pca_qda_task(device):
-    start = torch.from_numpy(PCA_QDA.start_basis(MEDIUM.pixels)).to(device)
-    return partial(pytorch.pca_qda, pca=PCA_QDA, start=start)
-
-
 def on_cpu_tensors(task, inputs):
     return {"labels": task(*map(torch.from_numpy, inputs)).numpy()}
 
@@ -163,14 +158,14 @@ def test_qda_in_pytorch_agrees_with_the_reference():
 @pytest.mark.usefixtures("mnist_folder")
 def test_pca_qda_in_pytorch_agrees_with_the_reference():
     inputs = draw(MEDIUM, 1).inputs
-    found = on_cpu_tensors(pca_qda_task("cpu"), inputs)
+    found = on_cpu_tensors(pytorch.pca_qda(MEDIUM, PCA_QDA, "cpu"), inputs)
     assert_nearly_the_same_labels(found, pca_qda.learn(*inputs, PCA_QDA))
 
 
 @pytest.mark.slow
 def test_the_pytorch_learners_never_look_at_a_value():
     """A graph could not capture them if they did. Meta tensors have no values to look at."""
-    for tier, task in ((SMALL, pytorch.qda), (MEDIUM, pca_qda_task("meta"))):
+    for tier, task in ((SMALL, pytorch.qda), (MEDIUM, pytorch.pca_qda(MEDIUM, PCA_QDA, "meta"))):
         images = torch.empty(tier.train_rows, 1, tier.side, tier.side, device="meta")
         labels = torch.empty(tier.train_rows, dtype=torch.int64, device="meta")
         assert task(images, labels, images).shape == labels.shape
@@ -204,5 +199,6 @@ def test_on_a_card_the_fast_kernel_agrees_with_its_reference_and_repeats_itself(
 @pytest.mark.gpu
 @pytest.mark.usefixtures("mnist_folder")
 def test_on_a_card_pca_qda_in_pytorch_agrees_with_the_reference():
-    graph, inputs = Graph(pca_qda_task("cuda"), draw(MEDIUM, 1).inputs), draw(MEDIUM, 2).inputs
+    graph = Graph(pytorch.pca_qda(MEDIUM, PCA_QDA), draw(MEDIUM, 1).inputs)
+    inputs = draw(MEDIUM, 2).inputs
     assert_nearly_the_same_labels(graph(inputs), pca_qda.learn(*inputs, PCA_QDA))

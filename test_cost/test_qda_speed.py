@@ -1,9 +1,6 @@
 """The QDA entries' costs, each beside its baseline."""
 
-from functools import partial
-
 import pytest
-import torch
 
 from sutro_check import gridmodel
 from sutro_check.data.draws import draw
@@ -64,7 +61,5 @@ def test_time_of_qda_on_the_card(benchmark, name):
 @pytest.mark.benchmark(group="medium tier on the card, 10 tasks")
 def test_time_of_pca_qda_on_the_card(benchmark):
     first = draw(MEDIUM, 20261501)
-    start = torch.from_numpy(PCA_QDA.start_basis(MEDIUM.pixels)).cuda()
-    task = partial(pytorch.pca_qda, pca=PCA_QDA, start=start)
-    outputs = time_in_graph(benchmark, task, first.inputs, copies=10)
+    outputs = time_in_graph(benchmark, pytorch.pca_qda(MEDIUM, PCA_QDA), first.inputs, copies=10)
     assert first.correct(outputs["labels"]) > 9_500

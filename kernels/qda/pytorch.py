@@ -5,11 +5,14 @@ reads a value back to the host, which is what lets a CUDA graph capture it. That
 boolean indexing, and `torch.linalg`, some of whose back ends synchronise.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from sutro_check.reference.pca_qda.params import PcaQda
-from sutro_check.tiers import CLASSES
+from sutro_check.tiers import CLASSES, Tier
 
 
 def qda(train_images: Tensor, train_labels: Tensor, test_images: Tensor) -> Tensor:
@@ -18,10 +21,15 @@ def qda(train_images: Tensor, train_labels: Tensor, test_images: Tensor) -> Tens
     return _predict(queries, *_class_moments(x, train_labels))
 
 
-def pca_qda(
+def pca_qda(tier: Tier, pca: PcaQda, device: str = "cuda") -> Callable[..., Tensor]:
+    """A function like `qda`, with its start basis already on the device."""
+    start = torch.from_numpy(pca.start_basis(tier.pixels)).to(device)
+    return partial(_pca_qda, pca=pca, start=start)
+
+
+def _pca_qda(
     train_images: Tensor, train_labels: Tensor, test_images: Tensor, pca: PcaQda, start: Tensor
 ) -> Tensor:
-    """The labels of the test images. `start` is `pca.start_basis`, already on the device."""
     u, queries = train_images.flatten(1).sqrt(), test_images.flatten(1).sqrt()
     centre = u[: pca.basis_rows].mean(0)
     u, queries = u - centre, queries - centre

@@ -28,22 +28,20 @@ _VARIANCE_FLOOR = tl.constexpr(params.FAST_VARIANCE_FLOOR)
 def learn(train_images, train_labels, test_images, pickers, sums, labels, test_rows):
     """`sums` is scratch, `(blocks, PAIRS, WIDE)`. `_class_sums` describes `pickers`."""
     query = tl.program_id(0) * QUERIES + tl.arange(0, QUERIES)
+    is_query = query < test_rows
     features = ()  # asked for first, so that they arrive during the fit
     for i in tl.static_range(D):
-        features += (
-            tl.sqrt(tl.load(test_images + query[:, None] * D + i, query[:, None] < test_rows)),
-        )
+        features += (tl.sqrt(tl.load(test_images + query[:, None] * D + i, is_query[:, None])),)
 
+    class_sums = _class_sums(train_images, train_labels, pickers)
     # The tensor cores leave the sums spread over the block, and each thread needs a whole class's.
     sums += tl.program_id(0) * PAIRS * WIDE + tl.arange(0, WIDE)[None, :]
-    tl.store(
-        sums + tl.arange(0, PAIRS)[:, None] * WIDE, _class_sums(train_images, train_labels, pickers)
-    )
+    tl.store(sums + tl.arange(0, PAIRS)[:, None] * WIDE, class_sums)
     tl.debug_barrier()
 
     score = _score(sums, features)
     score = tl.where(score == score, score, -float("inf"))  # a class with no rows, or padding
-    tl.store(labels + query, tl.argmax(score, 1, tie_break_left=True), query < test_rows)
+    tl.store(labels + query, tl.argmax(score, 1, tie_break_left=True), is_query)
 
 
 @triton.jit
