@@ -5,7 +5,7 @@ import io
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from sutro_check.arrays import Outputs, Words
 from sutro_check.errors import InputError
@@ -23,6 +23,9 @@ Executor: TypeAlias = Callable[[Words], Outputs]
 @runtime_checkable
 class Program(Protocol):
     """A verified program. Each form of program implements this."""
+
+    @property
+    def form(self) -> Literal["serialized", "parallel"]: ...
 
     @property
     def instructions(self) -> int:

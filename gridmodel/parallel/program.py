@@ -3,7 +3,7 @@
 import hashlib
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from sutro_check.gridmodel.results import Score, Traffic
 
 class ParallelProgram:
     """Making one checks it, or raises `InputError`: there is no unchecked program."""
+
+    form: Final = "parallel"
 
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()

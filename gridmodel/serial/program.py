@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from sutro_check.gridmodel.machine import COLUMNS, OPS, TILE_WORDS, WORD_BYTES
 from sutro_check.gridmodel.results import Score, Traffic
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 class SerialProgram:
     """Making one verifies it, or raises `InputError`: there is no unverified program."""
+
+    form: Final = "serialized"
 
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()
