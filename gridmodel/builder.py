@@ -1,7 +1,6 @@
 """Writing a serialized program as Python that reads like its mathematics."""
 
 import itertools
-import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Instructions, Raw, Value, bits_of
 from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Node, Operand, Region
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.gridmodel.views import Index, Variable, View
+from sutro_check.gridmodel.views import Index, Variable, View, whole_number
 
 
 class Builder(Instructions[View]):
@@ -28,7 +27,7 @@ class Builder(Instructions[View]):
 
     def region(self, name: str, *shape: int) -> View:
         """A row-major array of words; with no shape, a single word."""
-        view = View.whole(name, tuple(map(operator.index, shape)))
+        view = View.whole(name, tuple(map(whole_number, shape)))
         if name in self._regions:
             raise InputError(f"there is already a region named {name!r}")
         if min(shape, default=1) < 1:
@@ -49,7 +48,7 @@ class Builder(Instructions[View]):
 
     def loop(self, count: int) -> Iterator[Index | int]:
         """`for i in p.loop(count)` runs its Python body once, and makes it the loop's body."""
-        variable = Variable(next(self._names), operator.index(count))
+        variable = Variable(next(self._names), whole_number(count))
         self._open.append(variable)
         self._bodies.append([])
         yield Index(0, ((variable, 1),))

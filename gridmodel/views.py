@@ -26,14 +26,14 @@ class Index:
 
     def __add__(self, other: "Index | int") -> "Index | int":
         if not isinstance(other, Index):
-            return Index(self.constant + _whole(other), self.terms)
+            return Index(self.constant + whole_number(other), self.terms)
         terms = dict(self.terms)
         for variable, coefficient in other.terms:
             terms[variable] = terms.get(variable, 0) + coefficient
         return _affine(self.constant + other.constant, terms)
 
     def __mul__(self, factor: int) -> "Index | int":
-        factor = _whole(factor)
+        factor = whole_number(factor)
         return _affine(self.constant * factor, {v: c * factor for v, c in self.terms})
 
     def __radd__(self, other: int) -> "Index | int":
@@ -66,7 +66,7 @@ _NO_VALUE = (
 )
 
 
-def _whole(number: SupportsIndex) -> int:
+def whole_number(number: SupportsIndex) -> int:
     if isinstance(number, Index):
         raise InputError(_NO_VALUE)
     return operator.index(number)

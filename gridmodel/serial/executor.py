@@ -18,6 +18,8 @@ from sutro_check.gridmodel.tapes import require_tape
 
 HOT = 100_000
 """Executions of a top-level loop's average instruction, from which compiling repays its time."""
+_OVERHEAD_INSTRUCTIONS = 10
+"""Starting LLVM on a loop takes about as long as compiling this many."""
 MAX_COMPILED_INSTRUCTIONS = 4_000
 """In one loop. LLVM's time grows faster than the length of the code."""
 MAX_OUTPUT_WORDS = 2**30
@@ -40,7 +42,7 @@ class SerialExecutor:
         for number, rows in spans.items():
             scope = table.outline.scopes[number]
             length = scope.end - scope.first
-            repays = scope.passes * scope.period >= hot * length
+            repays = scope.passes * scope.period >= hot * (length + _OVERHEAD_INSTRUCTIONS)
             if scope.parent == 0 and repays and length <= MAX_COMPILED_INSTRUCTIONS:
                 self._steps.append(partial(interpreter.interpret, code, range(done, rows.start)))
                 self._steps.append(compile_loop(table, number))

@@ -120,7 +120,7 @@ def _check_loop(loop: Loop, around: Scope, prefix: str) -> None:
         raise InputError(f"{prefix}loop: {loop.loop!r} is already an enclosing loop's variable")
     if loop.count < 0:
         raise InputError(f"{prefix}count: a count can't be negative")
-    if loop.count * around.executions > MAX_PASSES:
+    if loop.count * max(around.executions, 1) > MAX_PASSES:
         raise InputError(f"{prefix}count: the body would run more than {MAX_PASSES:.0e} times")
 
 

@@ -23,7 +23,7 @@ def require_tractable(table: Table) -> None:
     operands = table.operands.where(table.operands.sweeps > 0)
     distinct = np.unique(operands.sweeps * table.words + operands.addresses) // max(table.words, 1)
     counts = np.bincount(distinct, minlength=len(table.sweeps)).tolist()
-    effort = sum(n * sweeps.effort(sweep) for n, sweep in zip(counts, table.sweeps, strict=True))
+    effort = sum(map(sweeps.effort, table.sweeps, counts))
     if effort > MAX_EFFORT:
         raise InputError(
             f"body: the distinct operands sweep {effort:.1e} words in all, and the limit is "

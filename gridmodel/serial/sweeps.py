@@ -15,6 +15,8 @@ from sutro_check.arrays import Array, Ints
 _BLOCK_WORDS = 2**16
 _OVERLAP_WORDS = 2**23
 """A larger block for loops that revisit words: only inside a block are revisits merged."""
+_MERGE_EFFORT = 32
+"""Merging one loop's revisits takes about as long as listing the words this many times."""
 
 
 class Axis(NamedTuple):
@@ -69,9 +71,14 @@ def executions(sweep: Sequence[Axis]) -> int:
     return math.prod(axis.passes for axis in sweep)
 
 
-def effort(sweep: Sweep) -> int:
-    """At least as many words as `blocks` lists for one address."""
-    return sum(_most_words(inner) * _most_words(outer) for inner, outer, _, _ in _split(sweep))
+def effort(sweep: Sweep, addresses: int = 1) -> int:
+    """A bound on the work of `blocks` for so many addresses, in words listed."""
+    total = 0
+    for inner, outer, _, _ in _split(sweep):
+        total += addresses * _most_words(inner) * _most_words(outer)
+        overlapping = (axes for axes in (inner, outer) if executions(axes) > _most_words(axes))
+        total += sum(_MERGE_EFFORT * len(axes) * _most_words(axes) for axes in overlapping)
+    return total
 
 
 def blocks(sweep: Sweep, addresses: Ints) -> Iterator[Block]:

@@ -57,7 +57,7 @@ def run(
         Path | None, typer.Option("--input", help="The input tape: a .npy file of uint32.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option(help="Where the output tape goes, as .npy.")
+        Path | None, typer.Option(dir_okay=False, help="Where the output tape goes, as .npy.")
     ] = None,
     tier: Annotated[str | None, typer.Option(help="Run on this tier's draws instead.")] = None,
     seeds: Annotated[str | None, typer.Option(metavar="FIRST..LAST", help="The draws.")] = None,
@@ -91,7 +91,9 @@ def plot(file: File, out: Annotated[Path, typer.Option(help="The folder to write
 @app.command()
 def tune(
     file: File,
-    out: Annotated[Path, typer.Option(help="The file to write; gzipped if it ends in .gz.")],
+    out: Annotated[
+        Path, typer.Option(dir_okay=False, help="The file to write; gzipped if it ends in .gz.")
+    ],
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="REGION", help="Keep this region's last words too. May be repeated."),

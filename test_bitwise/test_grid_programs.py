@@ -1,0 +1,165 @@
+"""The executor's two paths and the tuner, against the literal interpreter."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sutro_check import gridmodel
+from sutro_check.arrays import assert_same_bits
+from sutro_check.data.draws import draw
+from sutro_check.gridmodel import Builder, Raw
+from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES
+from sutro_check.gridmodel.serial.executor import SerialExecutor
+from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.nodes import Listing, Loop
+from sutro_check.gridmodel.serial.program import SerialProgram
+from sutro_check.testing.grid_programs import CORNERS, corner_tape, listings
+from sutro_check.tiers import MEDIUM, SMALL
+
+COMPILE_ALL, COMPILE_NONE = 0, 10**30
+BOTH_PATHS = pytest.mark.parametrize(
+    "hot", [COMPILE_ALL, COMPILE_NONE], ids=["compiled", "interpreted"]
+)
+
+
+def assert_runs_as_defined(listing, hot):
+    program = SerialProgram(listing)
+    tape = corner_tape(program.table.count("recv"))
+    found, wanted = SerialExecutor(program.table, hot)(tape), Run(listing, tape).outputs
+    if hot == COMPILE_ALL:  # which gives any NaN where no instruction can tell them apart
+        found, wanted = ({k: v.view(np.float32) for k, v in d.items()} for d in (found, wanted))
+    assert_same_bits(found, wanted, ("executor", "literal"))
+
+
+def in_one_loop(listing):
+    return Listing(listing.regions, (Loop("all", 2, listing.body),))
+
+
+@pytest.mark.fast
+@given(listings())
+def test_the_interpreter_gives_the_literal_words(listing):
+    assert_runs_as_defined(listing, COMPILE_NONE)
+
+
+@pytest.mark.fast
+@settings(max_examples=20)
+@given(listings() | listings(bitwise=False).map(in_one_loop))
+def test_compiled_loops_give_the_literal_words(listing):
+    assert_runs_as_defined(listing, COMPILE_ALL)
+
+
+@pytest.mark.slow
+@settings(max_examples=120)
+@given(listings() | listings().map(in_one_loop) | listings(bitwise=False))
+def test_both_paths_give_the_literal_words_on_many_more_programs(listing):
+    assert_runs_as_defined(listing, COMPILE_NONE)
+    assert_runs_as_defined(listing, COMPILE_ALL)
+
+
+@pytest.mark.fast
+@BOTH_PATHS
+def test_every_instruction_agrees_on_every_pair_of_corner_values(hot):
+    p = Builder()
+    values, result = p.region("values", len(CORNERS)), p.region("result")
+    for word, bits in zip(values, CORNERS, strict=True):
+        p.set(word, Raw(bits))
+    for i, j in p.loops(len(values), len(values)):
+        operands = (values[i], values[j], values[2])
+        for name, op in OPS.items():
+            if op.result:
+                p.emit(name, result, operands[: op.sources])
+                p.send(result)
+        for predicate in PREDICATES:
+            p.send(p.cmp(result, values[i], values[j], predicate))
+    program, tape = p.build(), corner_tape(0)
+    assert_same_bits(SerialExecutor(program.table, hot)(tape), Run(program.listing, tape).outputs)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("op", "sources", "wanted"),
+    [
+        ("add", (Raw(3), Raw(4)), 7),  # subnormals are kept
+        ("add", (1.0, 2.0**-24), 0x3F80_0000),  # a tie rounds to even
+        ("sub", (1.0, 3.0), 0xC000_0000),
+        ("mul", (-1.0, 0.0), 0x8000_0000),
+        ("div", (1.0, 0.0), 0x7F80_0000),
+        ("div", (0.0, 0.0), NAN),
+        ("select", (-0.0, Raw(5), Raw(6)), 5),  # the flag is a raw word
+        ("select", (0.0, Raw(5), Raw(6)), 6),
+        ("and_", (Raw(12), Raw(10)), 8),
+        ("or_", (Raw(12), Raw(10)), 14),
+        ("xor", (Raw(12), Raw(10)), 6),
+        ("not_", (Raw(1),), 0xFFFF_FFFE),
+        ("abs", (-2.0,), 0x4000_0000),
+        ("copy", (Raw(0x7F80_0001),), 0x7F80_0001),
+        ("cmp", (1.0, 2.0), 1),
+        ("cmp", (0.0, -0.0, "eq"), 1),
+        *[("cmp", (np.nan, np.nan, name), name == "ne") for name in PREDICATES],
+    ],
+)
+def test_the_literal_interpreter_follows_the_instruction_set(op, sources, wanted):
+    p = Builder()
+    p.send(getattr(p, op)(p.region("result"), *sources))
+    assert Run(p.build().listing, corner_tape(0)).outputs["labels"].tolist() == [wanted]
+
+
+@pytest.mark.fast
+def test_one_executor_serves_many_threads():
+    p = Builder()
+    x, total = p.region("x"), p.region("total")
+    p.recv(x)
+    p.set(total, 0.0)
+    for _ in p.loop(500_000):
+        p.add(total, total, x)
+    p.send(total)
+    execute = gridmodel.executor(p.build())
+    tapes = np.arange(8, dtype=np.float32).view(np.uint32).reshape(8, 1)
+    with ThreadPoolExecutor(4) as pool:
+        sums = [outputs["labels"].view(np.float32)[0] for outputs in pool.map(execute, tapes)]
+    assert sums == [500_000 * n for n in range(8)]
+
+
+@pytest.mark.fast
+@given(listings(), st.sampled_from([(), ("r0",)]))
+def test_tuning_keeps_the_outputs_and_never_raises_the_energy(listing, keep):
+    program = SerialProgram(listing)
+    tuned = gridmodel.tune(program, keep)
+    tape = corner_tape(program.table.count("recv"))
+    before, after = (gridmodel.executor(each)(tape) for each in (program, tuned))
+    assert_same_bits(after, {name: before[name] for name in ("labels", *keep)})
+    assert tuned.score().energy_fj <= program.score().energy_fj
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "tier", "first_seed", "correct"),
+    [
+        ("h32-mlp", SMALL, 20261201, 7_375),
+        ("qda", SMALL, 20262101, 7_474),
+        ("pca-qda", MEDIUM, 20261501, 105_130),
+    ],
+    ids=["h32-mlp", "qda", "pca-qda"],
+)
+def test_upstreams_programs_earn_their_published_counts(
+    request, upstream_programs, name, tier, first_seed, correct
+):
+    if tier is MEDIUM:
+        request.getfixturevalue("mnist_folder")
+    execute = gridmodel.executor(gridmodel.load(upstream_programs / f"{name}.spatial.json.gz"))
+    draws = [draw(tier, seed) for seed in range(first_seed, first_seed + 11)]
+    labels = (execute(gridmodel.tape(*drawn.inputs))["labels"] for drawn in draws)
+    assert sum(drawn.correct(found) for drawn, found in zip(draws, labels, strict=True)) == correct
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["h32-mlp", "qda"])
+def test_tuning_makes_upstreams_programs_cheaper_with_the_same_labels(upstream_programs, name):
+    program = gridmodel.load(upstream_programs / f"{name}.spatial.json.gz")
+    tuned, tape = gridmodel.tune(program), gridmodel.tape(*draw(SMALL, 1).inputs)
+    assert tuned.score().energy_fj < program.score().energy_fj
+    labels = gridmodel.executor(program)(tape)["labels"]
+    assert_same_bits(gridmodel.executor(tuned)(tape), {"labels": labels})
