@@ -9,7 +9,6 @@ import io
 import json
 import math
 import zipfile
-import zlib
 from typing import IO, Any
 
 import msgspec
@@ -26,8 +25,6 @@ MAX_HEADER_BYTES = 2**24
 
 _HEADER = "header.json"
 _MEMBERS = (_HEADER, *(f"{name}.npy" for name in LAYOUT))
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
-"""What zipfile and NumPy raise on bad bytes. An encrypted member is a RuntimeError."""
 
 
 class _Version(msgspec.Struct):
@@ -70,7 +67,7 @@ def loads(content: bytes) -> Listing:
             arrays = {name: _read_array(archive, name) for name in LAYOUT}
     except InputError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, and NumPy's parser of headers, raise a dozen kinds
         raise InputError(f"the archive is damaged: {error!s:.200}") from None
     return Listing(**arrays, regions=dict(header.regions), metadata=header.metadata)
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints, Words
+from sutro_check.arrays import Array, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
 from sutro_check.gridmodel.parallel.listing import (
