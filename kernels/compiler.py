@@ -20,7 +20,10 @@ ARCHITECTURES = (80, 90)
 """sm_80 is the A100; sm_90 is the H100 and the H200."""
 
 _INEXACT_PTX = re.compile(
-    r"\b(?:fma|mad(?=\S*\.f\d)|w?mma|wgmma)\.\S+|\S+\.(?:ftz|approx|full)\b\S*"
+    r"""\b(?: fma | mad(?=\S*\.f\d) | w?mma | wgmma )\.\S+
+      | \b(?: add | sub | mul )\.f\d+             # without .rn, the assembler may fuse these
+      | \S+\.(?: ftz | approx | full )\b\S*""",
+    re.VERBOSE,
 )
 _ROUNDED_BY_ROUTINE = re.compile(r"\b(?:div|rcp|sqrt)\.rn\.f")
 
@@ -65,8 +68,8 @@ class Compiled:
     def inexact(self) -> list[str]:
         """The opcodes that break ordered FP32: fused, approximate, or flushing to zero."""
         found = set(_INEXACT_PTX.findall(re.sub(r"//.*", "", self.ptx)))
-        # A correctly rounded division or root is a routine made of FFMAs. There the PTX vouches
-        # for the rest: the assembler is run with --fmad=false, or the PTX has an fma already.
+        # A correctly rounded division or root is a routine made of FFMAs, so a kernel that has one
+        # is judged on its PTX alone.
         has_routine = _ROUNDED_BY_ROUTINE.search(self.ptx)
         banned = r"\w*MMA" if has_routine else r"\w*MMA|FFMA|F(ADD|MUL)\S*\.FTZ"
         return sorted(found | {name for name in self.opcodes() if re.match(banned, name)})

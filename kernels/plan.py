@@ -11,6 +11,8 @@ from sutro_check.arrays import Array
 from sutro_check.tiers import Tier
 
 WARP = 32
+MAX_REGISTERS = 255
+"""For each thread, in a block of up to 8 warps."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Launch:
     warps: int = 4
     fuse: bool = False
     """Whether the compiler may fuse a multiply with an add, which changes bits."""
+    registers: int | None = None
+    """How many a thread may have. Unasked, the assembler saves them for blocks that never come."""
 
     def keywords(self, pointers: Mapping[str, object]) -> dict[str, object]:
         """What Triton is called with, given something to stand for each buffer."""
@@ -38,7 +42,12 @@ class Launch:
             name: pointers[value] if isinstance(value, str) else value
             for name, value in self.args.items()
         }
-        return bound | {"num_warps": self.warps, "num_stages": 1, "enable_fp_fusion": self.fuse}
+        return bound | {
+            "num_warps": self.warps,
+            "num_stages": 1,
+            "enable_fp_fusion": self.fuse,
+            "maxnreg": self.registers,
+        }
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,6 @@ class Plan:
 def contents(buffer: Array | Blank) -> Array:
     """A copy of what a buffer starts with. A blank holds NaN or -1, so that its use shows."""
     if isinstance(buffer, Blank):
-        filler = np.nan if np.dtype(buffer.dtype).kind == "f" else -1
-        return np.full(buffer.shape, filler).astype(buffer.dtype)
+        all_ones = np.full(8, 0xFF, np.uint8).view(buffer.dtype)[0]
+        return np.full(buffer.shape, all_ones)
     return np.array(buffer, order="C")

@@ -122,6 +122,8 @@ def operation(opcode: Sequence[str]) -> Operation:
         return _comparison(*modifiers, kind=kind)
     if name == "cvt":
         return _conversion(*modifiers, source=kind)
+    if kind in ("s16x2", "u16x2"):
+        return _in_halves(operation((*opcode[:-1], kind.removesuffix("x2"))))
     if kind not in TYPES or not _UNDERSTOOD.issuperset(modifiers):
         raise KeyError(opcode)
     if "wide" in modifiers or "hi" in modifiers:
@@ -168,6 +170,13 @@ def _long_product(name: str, kind: str, high: bool) -> Operation:
         return result
 
     return Operation(compute, (kind, kind, kind if high else double)[: {"mul": 2, "mad": 3}[name]])
+
+
+def _in_halves(narrow: Operation) -> Operation:
+    half = TYPES[narrow.sources[0]]
+    return Operation(
+        lambda a, b: narrow.compute(a.view(half), b.view(half)).view(np.uint32), ("b32", "b32")
+    )
 
 
 def _flushing(compute: Callable[..., Array]) -> Callable[..., Array]:

@@ -1,0 +1,1 @@
+"""The Triton source of the MLP's kernels."""
