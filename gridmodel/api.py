@@ -61,7 +61,7 @@ def loads(content: bytes) -> Program:
         from sutro_check.gridmodel.parallel import archive, program  # imports numba
 
         return program.ParallelProgram(archive.loads(content))
-    return SerialProgram(spatial_json.listing_of(spatial_json.parse(content)))
+    return SerialProgram(spatial_json.loads(content))
 
 
 def dumps(program: Program) -> bytes:

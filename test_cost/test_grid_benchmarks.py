@@ -49,10 +49,9 @@ def test_time_of_an_h32_draw(benchmark):
 def test_time_to_score_upstreams_programs(benchmark, upstream_programs, name, rounds):
     content = gzip.decompress((upstream_programs / f"{name}.spatial.json.gz").read_bytes())
     document = spatial_json.parse(content)
-    score = benchmark.pedantic(
-        lambda: SerialProgram(spatial_json.listing_of(document)).score(), rounds=rounds
-    )
-    assert score.energy_fj > 0
+    listing_of = spatial_json.no_collection()(spatial_json.listing_of)  # as in `loads`
+    score = benchmark.pedantic(lambda: SerialProgram(listing_of(document)).score(), rounds=rounds)
+    assert score.output_tape_words in (1_000, 10_000)
 
 
 @pytest.mark.benchmark(group="grid: build, prove and price 3 and 30 million words")

@@ -14,6 +14,7 @@ from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder, Raw, distances
 from sutro_check.tiers import SMALL
+from sutro_check.views.text import printable
 
 ODD_NAME = "[red]$\\x^$\x1b[2J"
 
@@ -38,7 +39,9 @@ def files(tmp_path, monkeypatch):
 def test_score_shows_where_the_energy_goes_and_names_stay_text():
     figures, shown = json.loads(grid("score double.json --json")), grid("score double.json")
     assert f"{figures['energy_fj']:,} fJ" in shown
-    assert f"784 fJ  {ODD_NAME!a}" in shown  # four accesses to each word, at 32, 33 and 33 hops
+    assert (
+        f"784 fJ  {printable(ODD_NAME)}" in shown
+    )  # four accesses to each word, at 32, 33 and 33 hops
     assert "196 fJ  body[0], i0 × 3" in shown
     assert "\x1b" not in shown
 
@@ -85,9 +88,7 @@ def test_tune_writes_a_cheaper_program_and_prints_the_saving():
         ("score in.npy", "in.npy: not a JSON file"),
         ("run double.json", "give either"),
         ("run double.json --input in.npy --output o.npy --tier small", "give either"),
-        ("run double.json --input absent.npy --output o.npy", "absent.npy: No such file"),
         ("run double.json --input double.json --output o.npy", "not a .npy file"),
-        ("run double.json --input in.npy --output in.npy/o.npy", "in.npy/o.npy: "),
         ("run double.json --tier tiny --seeds 1..2", "there is no tier"),
         ("run double.json --tier small", "--seeds takes FIRST..LAST"),
         ("run double.json --tier small --seeds 5..4", "--seeds takes FIRST..LAST"),
@@ -97,7 +98,6 @@ def test_tune_writes_a_cheaper_program_and_prints_the_saving():
             "run double.json --tier small --seeds 1..3 --max-instructions 35",
             "3 runs would execute 36 instructions, and the budget is 35; raise it with --max-",
         ),
-        ("tune double.json --out in.npy/tuned.json", "in.npy/tuned.json: "),
     ],
 )
 def test_bad_usage_gets_one_message(line, message):

@@ -20,6 +20,7 @@ class SerialProgram:
 
     form: Final = "serialized"
 
+    @spatial_json.no_collection()
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()
         self.listing = listing

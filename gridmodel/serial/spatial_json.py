@@ -18,6 +18,7 @@ MAX_VALUES = 80_000_000
 """Bounds the parser's memory. They are counted as commas and opening brackets."""
 
 Part = TypeVar("Part")
+_INSTRUCTIONS = list[Instruction]
 
 
 class _LoopKeys(msgspec.Struct, forbid_unknown_fields=True):
@@ -29,14 +30,30 @@ class _LoopKeys(msgspec.Struct, forbid_unknown_fields=True):
     start: int | UnsetType = UNSET
 
 
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """The collector would rescan millions of new objects, none of them garbage, again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@no_collection()
+def loads(content: bytes) -> Listing:
+    return listing_of(parse(content))
+
+
 def parse(content: bytes) -> Any:
     """The standard parser, as it takes all that upstream's does: a BOM, NaN, huge integers."""
     require_nodes(content.count(b'"op"') + content.count(b'"loop"'))
     if len(content) > MAX_VALUES and sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise InputError(f"the file holds more than {MAX_VALUES:,} JSON values, the limit")
     try:
-        with _no_collection():
-            return json.loads(content)
+        return json.loads(content)
     except RecursionError:
         raise InputError(f"the JSON nests too deeply; loops may nest {MAX_DEPTH} deep") from None
     except ValueError as error:
@@ -56,8 +73,7 @@ def listing_of(document: Any) -> Listing:
             raise InputError(f"{key}: must be {wanted!r}, not {found!r:.80}")
     regions = _convert(notes.pop("regions"), tuple[Region, ...], "regions")
     try:
-        with _no_collection():
-            body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
+        body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
     except RecursionError:
         raise InputError(f"body: {TOO_DEEP}") from None
     return Listing(regions, body, notes)
@@ -80,17 +96,15 @@ def canonical(listing: Listing) -> bytes:
 
 
 def _nodes(body: list[Any], place: str) -> tuple[Node, ...]:
-    nodes: list[Node] = []
-    for position, node in enumerate(body):
-        try:
-            if isinstance(node, dict) and "loop" in node:
-                keys = msgspec.convert(node, _LoopKeys)
-                inner = _nodes(keys.body, f"{place}[{position}].body")
-                nodes.append(Loop(keys.loop, keys.count, inner, keys.start))
-            else:
-                nodes.append(msgspec.convert(node, Instruction))
-        except (msgspec.ValidationError, UnicodeError) as error:
-            raise _located(error, f"{place}[{position}]") from None
+    """All of a body's instructions in one call, with a stand-in where each loop will go."""
+    loops = [n for n, node in enumerate(body) if type(node) is dict and "loop" in node]
+    flat = body.copy()
+    for n in loops:
+        flat[n] = {"op": "loop"}
+    nodes: list[Node] = [*_convert(flat, _INSTRUCTIONS, place)]
+    for n in loops:
+        keys = _convert(body[n], _LoopKeys, f"{place}[{n}]")
+        nodes[n] = Loop(keys.loop, keys.count, _nodes(keys.body, f"{place}[{n}].body"), keys.start)
     return tuple(nodes)
 
 
@@ -108,15 +122,3 @@ def _located(error: Exception, place: str) -> InputError:
         cause, inside = found.groups()
     printable = repr(cause[0].lower() + cause[1:200])[1:-1]
     return InputError(f"{place}{inside.removesuffix('[...]')}: {printable}")
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The collector would rescan millions of new dicts, none of them garbage, again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -84,8 +84,9 @@ class Table:
 
         Time counts down so that 0 can mean never, and an array of times can start as zero pages.
         """
-        end = self.duration
-        left = [max(end - time, 0) for time in self.outline.times]
+        end, times = self.duration, self.outline.times
+        # Inside a loop that never runs, a time may lie past the end.
+        left = np.maximum(end - np.array(times, exact_type(max([end, *times]))), 0)
         return np.array(left, np.int32 if end < 2**31 else exact_type(end))
 
     def count(self, op: str) -> int:

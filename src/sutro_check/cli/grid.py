@@ -3,21 +3,21 @@
 import gzip
 import io
 import json
-import os
 import re
-import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sutro_check import gridmodel
+from sutro_check.accuracy import Accuracy
 from sutro_check.errors import InputError
 from sutro_check.files import write_atomically
+from sutro_check.limits import cores
 from sutro_check.tiers import Tier, tier_named
+from sutro_check.views.text import printable, two_figures
 
 DEFAULT_BUDGET = 200_000_000_000
 MAX_DRAWS = 100_000
@@ -40,8 +40,8 @@ def score(
         print(json.dumps(price.as_json(), indent=2))
         return
     figures = price.as_json()
-    print(f"Energy        {price.energy_fj:,} fJ ({figures['energy_mj']:.3g} mJ)")
-    print(f"Time          {price.cycles:,} cycles ({figures['time_ms']:,.4g} ms)")
+    print(f"Energy        {price.energy_fj:,} fJ ({two_figures(figures['energy_mj'], 'mJ')})")
+    print(f"Time          {price.cycles:,} cycles ({two_figures(figures['time_ms'], 'ms')})")
     print(f"Instructions  {price.total_executed_instructions:,}")
     print(f"Tapes         {price.input_tape_words:,} words in, {price.output_tape_words:,} out")
     print(f"Scratch       {price.peak_allocated_scratch_bytes:,} bytes")
@@ -77,9 +77,7 @@ def run(
 @app.command()
 def plot(file: File, out: Annotated[Path, typer.Option(help="The folder to write to.")]) -> None:
     """Draw the read distances and a map of the chip."""
-    program = gridmodel.load(file)
-    with _naming(out):
-        summary = gridmodel.plot(program, out)
+    summary = gridmodel.plot(gridmodel.load(file), out)
     if summary["reads"]:
         print(
             f"{summary['reads']:,} reads: half within {summary['p50']:,} hops, 99% within "
@@ -103,10 +101,7 @@ def tune(
     program = gridmodel.load(file)
     tuned = gridmodel.tune(program, keep or ())
     content = gridmodel.dumps(tuned)
-    with _naming(out):
-        write_atomically(
-            out, gzip.compress(content, 6, mtime=0) if out.suffix == ".gz" else content
-        )
+    write_atomically(out, gzip.compress(content, 6, mtime=0) if out.suffix == ".gz" else content)
     before, after = gridmodel.score(program).energy_fj, gridmodel.score(tuned).energy_fj
     print(f"Before  {before:,} fJ")
     print(f"After   {after:,} fJ")
@@ -119,10 +114,10 @@ def _print_parts(kind: str, parts: dict[str, int]) -> None:
     rows = sorted((row for row in parts.items() if row[1]), key=lambda row: -row[1])
     if len(rest := rows[_LARGEST_PARTS:]) > 1:
         rows[_LARGEST_PARTS:] = [(f"({len(rest):,} more)", sum(energy for _, energy in rest))]
+    width = len(f"{total:,}")
     print(f"\nEnergy by {kind}")
     for name, energy_fj in rows:
-        shown = name if name.isprintable() else ascii(name)
-        print(f"  {energy_fj / total:6.1%}  {energy_fj:{len(f'{total:,}')},} fJ  {shown:.80}")
+        print(f"  {energy_fj / total:6.1%}  {energy_fj:{width},} fJ  {printable(name):.80}")
 
 
 def _run_tape(file: Path, source: Path, target: Path, budget: int) -> None:
@@ -130,20 +125,19 @@ def _run_tape(file: Path, source: Path, target: Path, budget: int) -> None:
 
     program = gridmodel.load(file)
     gridmodel.require_budget(program, budget, _LIFT)
-    with _naming(source):
-        try:
-            tape = np.lib.format.open_memmap(source, "r")  # a header can't claim more than is there
-        except ValueError as error:
-            raise InputError(f"{source}: not a .npy file of uint32 words ({error})") from None
+    try:
+        tape = np.lib.format.open_memmap(source, "r")  # a header can't claim more than is there
+    except ValueError as error:
+        raise InputError(f"{source}: not a .npy file of uint32 words ({error})") from None
     sent = gridmodel.executor(program)(np.asarray(tape))["labels"]
     content = io.BytesIO()
     np.save(content, sent)
-    with _naming(target):
-        write_atomically(target, content.getvalue())
+    write_atomically(target, content.getvalue())
     print(f"Wrote {sent.size:,} words to {target}")
 
 
 def _run_draws(file: Path, tier: Tier, seed_range: str | None, budget: int) -> None:
+    from sutro_check.data import tables
     from sutro_check.data.draws import draw
 
     seeds = _seeds(tier, seed_range)
@@ -156,17 +150,14 @@ def _run_draws(file: Path, tier: Tier, seed_range: str | None, budget: int) -> N
         drawn = draw(tier, seed)
         return drawn.correct(execute(gridmodel.tape(*drawn.inputs))["labels"])
 
-    draw(tier, seeds[0]).inputs  # noqa: B018 - fetches the data once, before the threads want it
+    tables.images(tier)  # fetched once, before the threads all want it
     counts = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         for seed, count in zip(seeds, pool.map(correct, seeds), strict=True):
             counts.append(count)
             if seed is not None:
                 print(f"Seed {seed}  {count:,} / {tier.test_rows:,}", flush=True)
-    percents = [100 * count / tier.test_rows for count in counts]
-    spread = f" ± {statistics.stdev(percents):.2f} pp" if len(counts) > 1 else ""
-    total = len(counts) * tier.test_rows
-    print(f"Correct  {sum(counts):,} / {total:,}  ({statistics.mean(percents):.2f}%{spread})")
+    print(f"Correct  {Accuracy.of(counts, tier.test_rows)}")
 
 
 def _seeds(tier: Tier, text: str | None) -> Sequence[int | None]:
@@ -179,12 +170,3 @@ def _seeds(tier: Tier, text: str | None) -> Sequence[int | None]:
         if 0 <= last - first < MAX_DRAWS:
             return range(first, last + 1)
     raise InputError(f"--seeds takes FIRST..LAST, such as 1..11, for 1 to {MAX_DRAWS:,} draws")
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """A path that can't be used is the user's input, and no bug."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
