@@ -1,31 +1,139 @@
-"""Fixtures."""
+"""Fixtures: they build the draws, and run a submission's implementations on them.
+
+A rule is a test in a file named `test_*_rules.py`. It runs once for each entry, and its
+docstring is the sentence that it enforces. It fails by an assertion, or when what it calls raises
+`InputError` or `LearnerError`. A file's `STAGE` says when its rules run.
+sutro_check/plugin.py has the hooks.
+"""
 
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from sutro_check.card import why_no_card
+from sutro_check.errors import InputError
+from sutro_check.evidence import chain
+from sutro_check.evidence.freeze import source_changes
+from sutro_check.plugin import require_card, skip
+from sutro_check.result import Findings
+from sutro_check.runner import Runner
+from sutro_check.submission.folder import load
+from sutro_check.tiers import SMALL
 
 
 def pytest_configure(config):
-    from hypothesis import settings
+    if config.pluginmanager.has_plugin("hypothesispytest"):  # the gate runs without it
+        from hypothesis import settings
 
-    settings.register_profile(
-        "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+        settings.register_profile(
+            "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+        )
+        settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def judge(pytestconfig):
+    return pytestconfig.pluginmanager.get_plugin("judge")
+
+
+@pytest.fixture(scope="session")
+def folder(request):
+    """Each folder in submissions/, or the one that `--submission=PATH` names."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def judgement(judge, folder):
+    return judge.judgements[folder]
+
+
+@pytest.fixture(scope="session")
+def result(judgement):
+    """Where rules put the figures that they have checked."""
+    return judgement.result
+
+
+@pytest.fixture(scope="session")
+def submission(folder, result):
+    submission = load(folder)
+    result.describe(submission)
+    return submission
+
+
+@pytest.fixture(scope="session")
+def draws(submission):
+    """The declared draws."""
+    return submission.draws
+
+
+@pytest.fixture(scope="session")
+def runner(judge, submission):
+    with Runner(submission, judge.allowance, judge.progress) as runner:
+        yield runner
+
+
+@pytest.fixture
+def implementation(request, judge, runner, result):
+    """The parameter, "reference", "grid" or "gpu", if the entry has it and it can run here."""
+    name = request.param
+    if name not in runner.implementations():
+        skip("not applicable", f"the entry has no {name} implementation")
+    for each in runner.implementations():
+        result.implementations.setdefault(each, Findings(runner.submission.manifest.claim(each)))
+    if runner.tier != SMALL and request.node.get_closest_marker("fast") and not judge.chosen:
+        request.getfixturevalue("mnist_folder")  # a fast run downloads nothing unasked
+    if name == "gpu":
+        require_card()
+    return name
+
+
+@pytest.fixture
+def findings(result, implementation):
+    return result.implementations[implementation]
+
+
+@pytest.fixture
+def rerun(draws, runner, implementation):
+    """The implementation's outputs on each declared draw, from this session."""
+    return runner.declared(implementation)
+
+
+@pytest.fixture(scope="session")
+def attempts(folder):
+    """The stored evidence, oldest attempt first."""
+    attempts = chain.read(folder)
+    if not attempts:
+        raise InputError("the entry has no evidence: run `sutro-check freeze`")
+    for step in chain.STEPS:
+        attempts[-1].record(step)
+    return attempts
+
+
+@pytest.fixture
+def frozen(submission, attempts):
+    """The latest attempt, provided that it is about today's source."""
+    if source_changes(attempts[-1].record("protocol"), submission):
+        skip("blocked", "see evidence_belongs_to_todays_source")
+    return attempts[-1]
+
+
+@pytest.fixture
+def predictions(draws, frozen):
+    """The frozen predictions, one set for each draw."""
+    predictions = frozen.record("predictions")
+    lengths = [len(stored.digits) for stored in predictions.draws]
+    assert lengths == [len(draw.test_rows) for draw in draws], (
+        f"{frozen.file('predictions')} lacks one label for each test image of each draw: "
+        "run `sutro-check freeze --again`"
     )
-    settings.load_profile("seeded")
+    return predictions
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and (reason := why_no_card()):
-        pytest.skip(reason)
-
-
-def _folder_from(variable, holding):
-    if not os.environ.get(variable):
-        pytest.skip(f"set {variable} to a folder with {holding}")
-    return Path(os.environ[variable])
+@pytest.fixture
+def generator(submission):
+    """Seeded by the source: a verdict repeats, but no learner can be written around its probes."""
+    return np.random.default_rng(int(submission.source_sha256, 16))
 
 
 @pytest.fixture(scope="session")
@@ -36,3 +144,9 @@ def mnist_folder():
 @pytest.fixture(scope="session")
 def upstream_programs():
     return _folder_from("SUTRO_PROGRAMS_DIR", "upstream's grid programs")
+
+
+def _folder_from(variable, holding):
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to a folder with {holding}")
+    return Path(os.environ[variable])

@@ -8,6 +8,7 @@ import numpy as np
 
 from sutro_check.arrays import Floats
 from sutro_check.errors import InputError
+from sutro_check.reference.checks import require_integer
 from sutro_check.tiers import CLASSES
 
 MAX_WIDTH = 65_536
@@ -36,10 +37,10 @@ class Mlp:
     seed: int
 
     def __post_init__(self) -> None:
-        _require_integer("width", self.width, 1, MAX_WIDTH)
-        _require_integer("epochs", self.epochs, 0, MAX_EPOCHS)
-        _require_integer("batch", self.batch, 1)
-        _require_integer("seed", self.seed, 0)
+        require_integer("width", self.width, 1, MAX_WIDTH)
+        require_integer("epochs", self.epochs, 0, MAX_EPOCHS)
+        require_integer("batch", self.batch, 1)
+        require_integer("seed", self.seed, 0)
         rate = self.learning_rate
         if type(rate) not in (int, float) or not 0 < rate <= float(np.finfo(np.float32).max):
             raise InputError(
@@ -68,9 +69,3 @@ class Mlp:
             return weights.astype(np.float32), np.zeros(outputs, np.float32)
 
         return Weights(*layer(pixels, self.width), *layer(self.width, CLASSES))
-
-
-def _require_integer(name: str, value: object, least: int, most: float = math.inf) -> None:
-    if type(value) is not int or not least <= value <= most:
-        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise InputError(f"{name} must be a whole number {bounds}, not {value!r}")

@@ -1,10 +1,17 @@
-"""Whether there is an NVIDIA card to run on, found without opening a CUDA context here."""
+"""The NVIDIA card: whether there is one, and taking turns on it. No CUDA context opens here."""
 
 import ctypes.util
 import functools
 import importlib.util
 import subprocess
 import sys
+
+from filelock import FileLock
+
+from sutro_check.files import cache_folder
+
+DEVICE = "cuda"
+"""Where a `gpu` function's tensors are: the first card that CUDA_VISIBLE_DEVICES leaves."""
 
 
 @functools.cache
@@ -18,3 +25,9 @@ def why_no_card() -> str | None:
     if subprocess.run([sys.executable, "-P", "-c", probe], capture_output=True).returncode:
         return "torch sees no CUDA device"
     return None
+
+
+def exclusive() -> FileLock:
+    """Hold this while using the card: a second submission on it would spoil a measurement."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return FileLock(cache_folder() / "card.lock", is_singleton=True)

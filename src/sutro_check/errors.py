@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class UnavailableError(RuntimeError):
     """This machine lacks something: a card, a module, the data. The message says what to get."""
+
+
+class LearnerError(RuntimeError):
+    """A submission's code failed. The message holds its own traceback, if it left one."""

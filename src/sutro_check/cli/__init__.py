@@ -1,1 +1,45 @@
-def main() -> None: ...
+"""The `sutro-check` command. Commands import what they need when run, so that help is quick."""
+
+import sys
+
+import typer
+
+from sutro_check import layout
+from sutro_check.errors import InputError, LearnerError, UnavailableError
+from sutro_check.views.text import lines
+
+
+def build() -> typer.Typer:
+    from sutro_check.cli import author, grid, maintainer, measure
+
+    app = typer.Typer(
+        help="Judge entries to the MNIST energy challenge.\n\n"
+        "Exit codes: 0 pass, 1 fail, 2 bad usage or unreadable input, 3 incomplete.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for command in (*author.COMMANDS, measure.measure, *maintainer.COMMANDS):
+        app.command()(command)
+    app.add_typer(grid.app, name="grid")
+    return app
+
+
+def main() -> None:
+    try:
+        layout.require_whole_install()
+        build()(prog_name="sutro-check")
+    except LearnerError as error:
+        _exit(1, str(error))
+    except InputError as error:
+        _exit(2, str(error))
+    except UnavailableError as error:
+        _exit(3, str(error))
+    except OSError as error:  # a full disk, or a path that can't be used
+        _exit(2, f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _exit(code: int, message: str) -> None:
+    print("sutro-check:", "\n  │ ".join(lines(message)), file=sys.stderr)
+    sys.exit(code)

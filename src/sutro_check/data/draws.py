@@ -1,12 +1,15 @@
 """A draw: the rows that one seed picks, and the three arrays that a learner may see of them."""
 
 import hashlib
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints
+from sutro_check.accuracy import Accuracy
+from sutro_check.arrays import Floats, Ints, Outputs
 from sutro_check.data import tables
 from sutro_check.tiers import Tier
 
@@ -51,14 +54,34 @@ def draw(tier: Tier, seed: int | None = None) -> Draw:
             f"a draw of the {tier.name} tier takes {'a' if tier.seeded else 'no'} seed"
         )
     rows = tier.train_rows + tier.test_rows
-    if seed is None:
-        order = np.arange(rows)
-    else:
-        order = np.random.Generator(np.random.PCG64(seed)).permutation(tables.TRAINING_ROWS)
+    order = np.arange(rows) if seed is None else _shuffled_rows(seed)
     return Draw(tier, seed, order[: tier.train_rows], order[tier.train_rows : rows])
+
+
+def pilot_draws(tier: Tier, declared: Collection[int]) -> Iterator[Draw]:
+    """Draws to experiment on, without end: seeds 1, 2, 3, … less the declared ones.
+
+    The original tier's test split is no place to experiment. There, queries are held out of the
+    training split, and some of the other rows appear twice to keep the tier's sizes.
+    """
+    for seed in itertools.count(1):
+        if not tier.seeded:
+            queries, rest = np.split(_shuffled_rows(seed), [tier.test_rows])
+            yield Draw(tier, seed, np.resize(rest, tier.train_rows), queries)
+        elif seed not in declared:
+            yield draw(tier, seed)
+
+
+def _shuffled_rows(seed: int) -> Ints:
+    return np.random.Generator(np.random.PCG64(seed)).permutation(tables.TRAINING_ROWS)
 
 
 def seeds_from(value: str, count: int) -> list[int]:
     """Seeds that nobody can choose, if `value` did not exist when the entry was submitted."""
     digests = (hashlib.sha256(f"{value}:{index}".encode()) for index in range(count))
     return [int(digest.hexdigest()[:8], 16) for digest in digests]
+
+
+def accuracy_on(draws: Sequence[Draw], outputs: Sequence[Outputs]) -> Accuracy:
+    counts = [draw.correct(run["labels"]) for draw, run in zip(draws, outputs, strict=True)]
+    return Accuracy.of(counts, draws[0].tier.test_rows)

@@ -32,7 +32,7 @@ def source_files(tier: Tier) -> tuple[mnist.IdxFile, ...]:
 
 @functools.cache
 def images(tier: Tier) -> Floats:
-    """`(rows, side, side)`: the training split, and on the original tier the test split after it."""
+    """`(rows, side, side)`: the training split, then on the original tier the test split."""
     if not tier.seeded:
         splits = [mnist.read(mnist.TRAIN_IMAGES), mnist.read(mnist.TEST_IMAGES)]
         return resize(np.concatenate(splits), SOURCE_SIDE)

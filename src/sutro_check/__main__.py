@@ -1,0 +1,5 @@
+"""`python -m sutro_check` is `sutro-check`."""
+
+from sutro_check.cli import main
+
+main()

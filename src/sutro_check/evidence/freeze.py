@@ -1,0 +1,71 @@
+"""Writes the evidence steps in order, going on from wherever the last run stopped."""
+
+from collections.abc import Callable
+
+from sutro_check.errors import InputError
+from sutro_check.evidence import chain, steps
+from sutro_check.evidence.chain import STEPS, Attempt
+from sutro_check.evidence.records import DrawOutputs, Draws, Outcome, Predictions, Protocol
+from sutro_check.runner import Runner
+from sutro_check.submission.folder import Submission
+
+
+def freeze(
+    runner: Runner,
+    until: str = "accuracy",
+    again: bool = False,
+    wrote: Callable[[str], None] = lambda _: None,
+) -> Attempt:
+    """Bring the evidence as far as the step `until`. `wrote` is told each new file's name."""
+    submission = runner.submission
+    draws = submission.draws
+    wanted = list(STEPS)[: list(STEPS).index(until) + 1]
+
+    def predictions() -> Predictions:
+        first = runner.implementations()[0]
+        return Predictions(first, [DrawOutputs.of(outputs) for outputs in runner.declared(first)])
+
+    makers: dict[str, Callable[[], object]] = {
+        "protocol": lambda: Protocol.of(submission),
+        "draws": lambda: Draws.of(draws),
+        "predictions": predictions,
+        "accuracy": lambda: Outcome.of(submission, attempt.record("predictions")),
+    }
+    with chain.writing(submission.folder):
+        attempts = chain.read(submission.folder)
+        chain.check(attempts)
+        last = [*attempts[-1].steps.values()][-1] if attempts else None
+        attempt = _attempt_to_continue(attempts, submission, again)
+        missing = [step for step in wanted if step not in attempt.steps]
+        if "predictions" in missing:
+            runner.pilot(runner.implementations()[0])  # a learner that can't run leaves no trace
+        for step in missing:
+            last = steps.write(submission.folder, attempt.file(step), makers[step](), last)
+            attempt.steps[step] = last
+            wrote(last.name)
+    return attempt
+
+
+def source_changes(protocol: Protocol, submission: Submission) -> str:
+    """The files that are not as the protocol recorded them, in words; empty if there are none."""
+    then, now = protocol.source_sha256, submission.file_hashes
+    changed = [name for name in sorted({*then, *now}) if then.get(name) != now.get(name)]
+    return ", ".join(
+        f"{name} {'is new' if name not in then else 'has changed' if name in now else 'is gone'}"
+        for name in changed[:10]
+    )
+
+
+def _attempt_to_continue(attempts: list[Attempt], submission: Submission, again: bool) -> Attempt:
+    if not attempts:
+        return Attempt(1)
+    latest = attempts[-1]
+    changes = source_changes(latest.record("protocol"), submission)
+    if not changes and not (again and "predictions" in latest.steps):
+        return latest
+    if not again and "predictions" in latest.steps:
+        raise InputError(
+            f"the evidence is for other source ({changes}). `sutro-check freeze --again` starts "
+            "a new attempt and keeps this one"
+        )
+    return Attempt(latest.number + 1)

@@ -1,0 +1,116 @@
+"""What each of the four steps records. `freeze` stores these, and the gate makes them again."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from sutro_check import arrays, parity
+from sutro_check.accuracy import Accuracy
+from sutro_check.arrays import Ints, Outputs
+from sutro_check.data import tables
+from sutro_check.data.draws import Draw, accuracy_on
+from sutro_check.submission.folder import Submission
+from sutro_check.submission.manifest import Implementation
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Protocol(Record, frozen=True):
+    tier: str
+    accuracy_target: int
+    seeds: list[int]
+    params: dict[str, Any]
+    source_sha256: dict[str, str]
+
+    @classmethod
+    def of(cls, submission: Submission) -> "Protocol":
+        entry = submission.manifest
+        return cls(
+            entry.tier_name,
+            entry.accuracy_target,
+            entry.seeds,
+            entry.params,
+            submission.file_hashes,
+        )
+
+
+class DrawRows(Record, frozen=True):
+    seed: int | None
+    inputs_sha256: dict[str, str]
+    train_rows: list[int]
+    test_rows: list[int]
+
+    @classmethod
+    def of(cls, draw: Draw) -> "DrawRows":
+        hashes = {name: arrays.sha256(array) for name, array in draw.inputs._asdict().items()}
+        return cls(draw.seed, hashes, draw.train_rows.tolist(), draw.test_rows.tolist())
+
+
+class Draws(Record, frozen=True):
+    mnist_sha256: dict[str, str]
+    draws: list[DrawRows]
+
+    @classmethod
+    def of(cls, draws: Sequence[Draw]) -> "Draws":
+        files = {f"{file.name}.gz": file.gzip_sha256 for file in tables.source_files(draws[0].tier)}
+        return cls(files, [DrawRows.of(draw) for draw in draws])
+
+
+class DrawOutputs(Record, frozen=True):
+    labels_sha256: str
+    fingerprints: dict[str, str]
+    """Of each array besides the labels."""
+    digits: Annotated[str, msgspec.Meta(pattern=r"\A[0-9]*\Z")] = msgspec.field(name="labels")
+
+    @classmethod
+    def of(cls, outputs: Outputs) -> "DrawOutputs":
+        rest = {n: parity.fingerprint(array) for n, array in outputs.items() if n != "labels"}
+        labels = outputs["labels"]
+        return cls(arrays.sha256(labels), rest, "".join(map(str, labels.tolist())))
+
+    @property
+    def labels(self) -> Ints:
+        return np.frombuffer(self.digits.encode(), np.uint8).astype(np.int64) - ord("0")
+
+    def expected(self, title: str, rerun: Outputs) -> parity.Expected:
+        """Arrays of `rerun` that have the frozen hashes stand in for the frozen ones."""
+        at_hand = {
+            name: rerun[name]
+            for name, frozen in self.fingerprints.items()
+            if name in rerun and parity.fingerprint(rerun[name]) == frozen
+        }
+        fingerprints = {**self.fingerprints, "labels": parity.fingerprint(self.labels)}
+        return parity.Expected(title, fingerprints, {**at_hand, "labels": self.labels})
+
+
+class Predictions(Record, frozen=True):
+    implementation: Implementation
+    draws: list[DrawOutputs]
+
+
+class Outcome(Record, frozen=True):
+    accuracy: Accuracy
+    meets_target: bool
+
+    @classmethod
+    def of(cls, submission: Submission, predictions: Predictions) -> "Outcome":
+        accuracy = accuracy_on(submission.draws, [{"labels": d.labels} for d in predictions.draws])
+        return cls(accuracy, accuracy.meets(submission.manifest.accuracy_target))
+
+
+def first_difference(stored: object, recomputed: object, place: str = "") -> str | None:
+    """Where a stored record departs from the same record made again; None if nowhere."""
+    ours, theirs = msgspec.to_builtins(stored), msgspec.to_builtins(recomputed)
+    if ours == theirs:
+        return None
+    if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
+        parts = [(ours[key], theirs[key], f"{place}.{key}") for key in ours]
+    elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        parts = [(*pair, f"{place}[{i}]") for i, pair in enumerate(zip(ours, theirs, strict=True))]
+    else:
+        return f"{place.lstrip('.')} is stored as {ours!r:.80}, but should be {theirs!r:.80}"
+    return next(filter(None, (first_difference(*part) for part in parts)))

@@ -1,0 +1,49 @@
+"""Where the suite and the shipped entries are: in the checkout, or inside the installed package."""
+
+from pathlib import Path
+
+from sutro_check.errors import InputError, UnavailableError
+
+RULE_FILES = "test_*_rules.py"
+_PACKAGE = Path(__file__).parent
+
+
+def require_whole_install() -> None:
+    if not all((_PACKAGE / name).is_dir() for name in ("reference", "suite/submissions")):
+        raise UnavailableError(
+            "this install lacks the suite's folders, as it was made from a clone without symbolic "
+            "links: clone again with `git clone -c core.symlinks=true`, and reinstall"
+        )
+
+
+def suite_folder() -> Path:
+    return (_PACKAGE / "suite" / "pytest.ini").resolve().parent
+
+
+def shipped_entries() -> dict[str, Path]:
+    manifests = sorted(suite_folder().glob("submissions/*/submission.toml"))
+    return {path.parent.name: path.parent for path in manifests}
+
+
+def locate(given: Path) -> Path:
+    """The submission folder that a user means: a path or, failing that, a shipped entry's name."""
+    if (given / "submission.toml").exists():
+        return given
+    if given.name == "submission.toml" and given.is_file():
+        return given.parent
+    shipped = shipped_entries()
+    if str(given) in shipped and not given.exists():
+        return shipped[str(given)]
+    if given.is_dir():
+        raise InputError(f"{given} has no submission.toml; `sutro-check new DIR` starts an entry")
+    raise InputError(f"{given} is not a folder, nor a shipped entry ({', '.join(shipped)})")
+
+
+def writable(given: Path) -> Path:
+    """As `locate`, for a command that adds evidence: that is never done to an install by name."""
+    folder = locate(given)
+    if not given.exists():
+        raise InputError(
+            f"{given} is a shipped entry: copy it with `sutro-check new DIR --from {given}`"
+        )
+    return folder

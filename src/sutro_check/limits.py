@@ -1,0 +1,44 @@
+"""What one run of a learner may use. The judge sets these, never the submission."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from sutro_check.tiers import Tier
+
+_SECONDS_AND_GIB = {"small": (60, 4), "medium": (600, 8), "original": (3_600, 16)}
+_GRID_INSTRUCTIONS_PER_SECOND = 10**9
+
+
+def cores() -> int:
+    """How many processors this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Limits:
+    time_s: float
+    memory_gib: float
+    """Resident, over the whole process tree. A limit on address space would break CUDA."""
+    processes: int
+    printed_mib: int = 64
+
+    @property
+    def grid_instructions(self) -> int:
+        """A grid program's length is known beforehand, so its time limit is a count."""
+        return int(self.time_s * _GRID_INSTRUCTIONS_PER_SECOND)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a maintainer grants a learner, in place of its tier's limits or beyond them."""
+
+    time_s: float | None = None
+    memory_gib: float | None = None
+    draws_at_once: int | None = None
+    packages: Path | None = None
+    """A folder of packages that the learner can import, and the judge does not."""
+
+    def limits(self, tier: Tier) -> Limits:
+        time_s, memory_gib = _SECONDS_AND_GIB[tier.name]
+        return Limits(self.time_s or time_s, self.memory_gib or memory_gib, 64 + 2 * cores())

@@ -1,0 +1,143 @@
+"""The one result of judging an entry. Every view is drawn from it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from sutro_check import gridmodel
+from sutro_check.accuracy import Accuracy
+from sutro_check.submission.folder import Submission
+from sutro_check.submission.manifest import Implementation, Level
+
+Verdict: TypeAlias = Literal["pass", "fail", "incomplete"]
+Outcome: TypeAlias = Literal[
+    "passed",
+    "failed",
+    "not applicable",  # the entry has nothing of the kind
+    "not checked",  # it needs a card
+    "blocked",  # by a fault that another rule reports
+    "incomplete",  # it should have run, and could not
+]
+
+
+class Rule(msgspec.Struct):
+    id: str
+    outcome: Outcome
+    message: str
+
+
+class Findings(msgspec.Struct):
+    """About one implementation. None is for what was not checked."""
+
+    claimed: Level
+    observed: Level | None = None
+    arrays_compared: list[str] = []
+    accuracy: Accuracy | None = None
+    fresh_accuracy: Accuracy | None = None
+    """On the seeds of `--seeds-from`."""
+    starved_percent: float | None = None
+
+
+class Grid(msgspec.Struct):
+    energy_fj: int
+    cycles: int
+    form: Literal["serialized", "parallel"]
+    score: dict[str, Any]
+    """The whole score file."""
+
+    @classmethod
+    def of(cls, program: "gridmodel.Program", score: "gridmodel.Score") -> "Grid":
+        return cls(
+            score.energy_fj, score.cycles, getattr(program, "form", "serialized"), score.as_json()
+        )
+
+
+class Gpu(msgspec.Struct):
+    """A measurement, recomputed from its raw readings."""
+
+    card: str
+    status: Literal["valid", "invalid", "stale"]
+    reason: str = ""
+    time_ms: float | None = None
+    energy_mj: float | None = None
+    """Above idle. This and the time are None unless the measurement passed its checks."""
+    remeasured: bool = False
+    """Whether this machine measured for itself, and found the claim fair."""
+    details: dict[str, Any] = {}
+
+
+class Evidence(msgspec.Struct):
+    attempts: int
+    attempts_with_different_predictions: int
+    steps_utc: dict[str, datetime]
+    software: dict[str, str]
+
+
+class Result(msgspec.Struct):
+    name: str
+    folder: str
+    """The folder's own name."""
+    verdict: Verdict = "incomplete"
+    contributors: list[str] = []
+    tier: str | None = None
+    accuracy_target: int | None = None
+    seeds: list[int] = []
+    params: dict[str, Any] = {}
+    source_sha256: str | None = None
+    seeds_from: str | None = None
+    accuracy: Accuracy | None = None
+    """Of the rerun of the implementation that made the frozen outputs."""
+    pilot: Accuracy | None = None
+    """On pilot seeds. `pilot` and `report` fill this in; it plays no part in a verdict."""
+    implementations: dict[Implementation, Findings] = {}
+    grid: Grid | None = None
+    gpu: Gpu | None = None
+    evidence: Evidence | None = None
+    rules: list[Rule] = []
+
+    def describe(self, submission: Submission) -> None:
+        manifest = submission.manifest
+        self.name, self.contributors = manifest.name, manifest.contributors
+        self.tier, self.accuracy_target = manifest.tier_name, manifest.accuracy_target
+        self.seeds, self.params = manifest.seeds, manifest.params
+        self.source_sha256 = submission.source_sha256
+
+    def having(self, *outcomes: Outcome) -> list[Rule]:
+        return [rule for rule in self.rules if rule.outcome in outcomes]
+
+    @property
+    def needs_gpu_job(self) -> bool:
+        """Whether a card is all that stands between this entry and a verdict."""
+        waiting = self.having("not checked") and not self.having("incomplete")
+        return self.verdict == "incomplete" and bool(waiting)
+
+
+def verdict_of(result: Result, require_gpu: bool) -> Verdict:
+    """A pass needs a rerun's accuracy, and an answer from every rule that this machine can run."""
+    outcomes = {rule.outcome for rule in result.rules}
+    if "failed" in outcomes:
+        return "fail"
+    harmless = {"passed", "not applicable", *(() if require_gpu else ("not checked",))}
+    return "pass" if result.accuracy and outcomes <= harmless else "incomplete"
+
+
+def as_json(results: Sequence[Result]) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(results)) + b"\n"
+
+
+class Tick(msgspec.Struct, tag=True):
+    """From the suite to the gate, as it goes."""
+
+    what: str
+    done: int
+    total: int
+
+
+class Judgement(msgspec.Struct, tag=True):
+    """From the suite to the gate, at the end."""
+
+    result: Result
+    program_file: bytes | None = None
+    """The grid program that was priced and run."""

@@ -1,0 +1,244 @@
+"""Runs a submission's implementations on inputs, and checks the form of what comes back."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from sutro_check import card, gridmodel
+from sutro_check.arrays import Outputs
+from sutro_check.data.draws import Draw, Inputs, pilot_draws
+from sutro_check.errors import InputError, LearnerError, UnavailableError
+from sutro_check.limits import Allowance, cores
+from sutro_check.submission.folder import LEARNER, PROGRAM_FILES, Submission
+from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
+from sutro_check.tiers import CLASSES
+from sutro_check.worker import tasks
+from sutro_check.worker.client import Worker
+from sutro_check.worker.messages import Footprint
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Told what is under way, how many parts are done, and how many there are."""
+
+GPU_TIME_FACTOR = 3
+"""A `gpu` call also opens CUDA and compiles its kernels, so it gets this many time limits."""
+
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One run's inputs, made when the run starts, and what to call it in an error."""
+
+    title: str
+    inputs: Callable[[], Inputs]
+
+
+def draw_title(index: int, seed: int | None) -> str:
+    return f"draw {index}" + ("" if seed is None else f" (seed {seed})")
+
+
+def cases(draws: Sequence[Draw]) -> list[Case]:
+    return [
+        Case(draw_title(index, draw.seed), functools.partial(getattr, draw, "inputs"))
+        for index, draw in enumerate(draws)
+    ]
+
+
+def _once(
+    method: "Callable[Concatenate[Runner, _Arguments], _Value]",
+) -> "Callable[Concatenate[Runner, _Arguments], _Value]":
+    """Remember the result, or the failure: a learner that hangs is waited for only once."""
+
+    @functools.wraps(method)
+    def remembered(self: "Runner", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
+        key = (method.__name__, *args)
+        if key not in self._remembered:
+            try:
+                self._remembered[key] = method(self, *args, **kwargs)
+            except (InputError, LearnerError, UnavailableError) as error:
+                self._remembered[key] = error
+        if isinstance(self._remembered[key], Exception):
+            raise self._remembered[key]
+        return self._remembered[key]
+
+    return remembered
+
+
+class Runner(contextlib.AbstractContextManager["Runner"]):
+    def __init__(
+        self, submission: Submission, allowance: Allowance, progress: Progress = lambda *_: None
+    ) -> None:
+        self.submission, self.progress = submission, progress
+        self.tier = submission.manifest.tier
+        self.limits = allowance.limits(self.tier)
+        self.pilot_draw = next(pilot_draws(self.tier, submission.manifest.seeds))
+        self.footprints: dict[Implementation, list[Footprint]] = {"reference": [], "gpu": []}
+        """One for each run so far."""
+        self._packages = allowance.packages
+        self._draws_at_once = allowance.draws_at_once or cores()
+        self._remembered: dict[tuple[object, ...], Any] = {}
+        self._worker: Worker | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_jobs()
+
+    @property
+    def worker(self) -> Worker:
+        self._worker = self._worker or Worker(self.submission, self.limits, self._packages)
+        return self._worker
+
+    @_once
+    def implementations(self) -> list[Implementation]:
+        """Those that the entry has, the one that makes the frozen outputs first."""
+        names = []
+        if LEARNER in self.submission.files:
+            with self.worker.job(LEARNER) as job:
+                names = job.call(tasks.defined, list[str], names=IMPLEMENTATIONS)
+        programs = [*self._program_files(), *(["grid()"] if "grid" in names else [])]
+        if len(programs) > 1:
+            raise InputError(f"the entry has both {' and '.join(programs)}: keep only one")
+        if found := [n for n in IMPLEMENTATIONS if n in names or (n == "grid" and programs)]:
+            return found
+        raise InputError(
+            f"the entry needs a {LEARNER} that defines reference(), gpu() or grid(), "
+            f"or a {PROGRAM_FILES[0]}"
+        )
+
+    def runnable(self) -> list[Implementation]:
+        """The implementations that this machine can run."""
+        return [n for n in self.implementations() if n != "gpu" or not card.why_no_card()]
+
+    def build_program(self) -> bytes:
+        """The grid program's file: the one in the folder, or a new one from `grid`."""
+        for name in self._program_files():
+            return self.submission.files[name]
+        self.progress("building the grid program", 0, 1)
+        with self.worker.job("grid()") as job:
+            content: bytes = job.call(tasks.build_grid, bytes)
+        return content
+
+    @_once
+    def program_file(self) -> bytes:
+        return self.build_program()
+
+    @_once
+    def program(self) -> "gridmodel.Program":
+        """Verified. This one object is both priced and run."""
+        content = self.program_file()
+        self.progress("verifying the grid program", 0, 1)
+        try:
+            return gridmodel.loads(content)
+        except InputError as error:
+            raise InputError(f"the grid program is invalid: {error}") from None
+
+    @_once
+    def score(self) -> "gridmodel.Score":
+        """The program's price, provided that it does the tier's whole task."""
+        score = gridmodel.score(self.program())
+        gridmodel.require_tapes(score, self.tier)
+        return score
+
+    @_once
+    def pilot(self, implementation: Implementation) -> Outputs:
+        """Outputs on one pilot draw. Trying it first spends no declared seed on a broken entry."""
+        case = Case(f"pilot seed {self.pilot_draw.seed}", lambda: self.pilot_draw.inputs)
+        return self.run(implementation, [case], "a pilot draw")[0]
+
+    @_once
+    def declared(self, implementation: Implementation) -> list[Outputs]:
+        """Outputs on the declared draws."""
+        draws = self.submission.draws
+        self.pilot(implementation)
+        return self.run(implementation, cases(draws), "the declared draws")
+
+    def run(
+        self, implementation: Implementation, cases: Sequence[Case], what: str
+    ) -> list[Outputs]:
+        """Each case from a fresh start. The first failure ends the others."""
+        on_card = implementation == "gpu"
+        if on_card and (reason := card.why_no_card()):
+            raise UnavailableError(f"gpu() can't run here: {reason}")
+        one = self._executor() if implementation == "grid" else self._learner(implementation)
+        report = functools.partial(self.progress, f"{implementation} on {what}")
+        report(0, len(cases))
+        with (
+            card.exclusive() if on_card else contextlib.nullcontext(),
+            ThreadPoolExecutor(1 if on_card else self._draws_at_once) as pool,
+        ):
+            futures = [pool.submit(one, case) for case in cases]
+            try:
+                for done, future in enumerate(as_completed(futures), 1):
+                    future.result()
+                    report(done, len(cases))
+            except BaseException:
+                pool.shutdown(wait=False, cancel_futures=True)
+                self._end_jobs()
+                raise
+        return [future.result() for future in futures]
+
+    def _program_files(self) -> list[str]:
+        return [name for name in PROGRAM_FILES if name in self.submission.files]
+
+    def _end_jobs(self) -> None:
+        if self._worker:
+            self._worker.close()
+            self._worker = None
+
+    @_once
+    def _executor(self) -> Callable[[Case], Outputs]:
+        self.score()
+        budget = self.limits.grid_instructions
+        gridmodel.require_budget(self.program(), budget, "it grows with --time-limit")
+        execute = gridmodel.executor(self.program())
+
+        def one(case: Case) -> Outputs:
+            outputs = execute(gridmodel.tape(*case.inputs()))
+            return checked(outputs, self.tier.test_rows, f"the grid program on {case.title}")
+
+        return one
+
+    def _learner(self, implementation: Implementation) -> Callable[[Case], Outputs]:
+        worker = self.worker
+        task, extra, time_s = (
+            (tasks.run_gpu, {"device": card.DEVICE}, self.limits.time_s * GPU_TIME_FACTOR)
+            if implementation == "gpu"
+            else (tasks.run_reference, {}, self.limits.time_s)
+        )
+
+        def one(case: Case) -> Outputs:
+            title, inputs = f"{implementation}() on {case.title}", list(case.inputs())
+            with worker.job(title, time_s) as job:
+                outputs = job.call(task, dict[str, np.ndarray], inputs=inputs, **extra)
+            self.footprints[implementation].append(job.footprint)
+            return checked(outputs, self.tier.test_rows, title)
+
+        return one
+
+
+def checked(outputs: Outputs, test_rows: int, title: str) -> Outputs:
+    """The outputs with their labels as int64, if those are one class for each test image."""
+    if "labels" not in outputs:
+        raise LearnerError(f'{title} returned a dict with no "labels"')
+    labels = outputs["labels"]
+    if labels.shape != (test_rows,):
+        raise LearnerError(
+            f"{title} returned labels of shape {labels.shape}; "
+            f"return one for each test image, shape ({test_rows},)"
+        )
+    if labels.dtype.kind not in "iu":
+        raise LearnerError(f"{title} returned labels of type {labels.dtype}; return integers")
+    for index in np.flatnonzero((labels < 0) | (labels >= CLASSES))[:1]:
+        raise LearnerError(
+            f"{title} returned the label {labels[index]} for test image {index}; "
+            f"labels are in the range 0 to {CLASSES - 1}"
+        )
+    return {**outputs, "labels": labels.astype(np.int64)}

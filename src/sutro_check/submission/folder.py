@@ -1,0 +1,48 @@
+"""A submission folder, and the shipped ones."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sutro_check.data.draws import Draw, draw
+from sutro_check.errors import InputError
+from sutro_check.submission import manifest, source
+from sutro_check.submission.manifest import Manifest
+
+LEARNER = "learner.py"
+PROGRAM_FILES = ("program.spatial.json", "program.spatial.json.gz", "program.parallel.npz")
+
+
+@dataclass(frozen=True)
+class Submission:
+    folder: Path
+    manifest: Manifest
+    files: dict[str, bytes]
+
+    @cached_property
+    def file_hashes(self) -> dict[str, str]:
+        return source.hashes(self.files)
+
+    @cached_property
+    def source_sha256(self) -> str:
+        """One hash for the whole source."""
+        return hashlib.sha256(json.dumps(self.file_hashes, sort_keys=True).encode()).hexdigest()
+
+    @cached_property
+    def draws(self) -> list[Draw]:
+        """The declared draws."""
+        manifest.check_seeds(self.manifest)
+        tier = self.manifest.tier
+        return [draw(tier, seed) for seed in self.manifest.seeds] or [draw(tier)]
+
+
+def load(folder: Path) -> Submission:
+    try:
+        files = source.read(folder)
+    except OSError as error:
+        raise InputError(f"{error.filename} can't be read: {error.strerror}") from None
+    if manifest.FILE_NAME not in files:
+        raise InputError(f"{folder} has no {manifest.FILE_NAME}")
+    return Submission(folder, manifest.parse(files[manifest.FILE_NAME]), files)

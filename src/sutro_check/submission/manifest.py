@@ -1,0 +1,126 @@
+"""`submission.toml`: what an entry is, and what it claims."""
+
+import itertools
+import math
+import tomllib
+from collections import Counter
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+
+from sutro_check.errors import InputError
+from sutro_check.keywords import require_known
+from sutro_check.tiers import Tier, tier_named
+
+FILE_NAME = "submission.toml"
+MAX_BYTES = 1 << 20
+
+Implementation: TypeAlias = Literal["reference", "grid", "gpu"]
+IMPLEMENTATIONS: tuple[Implementation, ...] = ("reference", "grid", "gpu")
+"""In order of precedence: the first that an entry has makes its frozen outputs."""
+
+Level: TypeAlias = Literal["accuracy", "labels", "bits"]
+LEVELS: tuple[Level, ...] = ("accuracy", "labels", "bits")
+"""From the weakest claim to the strongest."""
+
+_Name = Annotated[str, msgspec.Meta(max_length=200, pattern=r"\S")]
+_Seed = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    name: _Name
+    tier_name: str = msgspec.field(name="tier")
+    accuracy_target: int
+    contributors: Annotated[list[_Name], msgspec.Meta(max_length=200)] = []
+    seeds: list[_Seed] = []
+    params: dict[str, Any] = {}
+    parity: dict[str, str] = {}
+
+    @property
+    def tier(self) -> Tier:
+        return tier_named(self.tier_name)
+
+    def claim(self, implementation: Implementation) -> Level:
+        return LEVELS[LEVELS.index(self.parity.get(implementation, "accuracy"))]
+
+
+_KEYS = [field.encode_name for field in msgspec.structs.fields(Manifest)]
+
+
+def parse(content: bytes) -> Manifest:
+    """Check all but the number of seeds and their distinctness, which `check_seeds` does."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{FILE_NAME} is larger than the limit of {MAX_BYTES:,} bytes")
+    try:
+        table = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{FILE_NAME} is not UTF-8, as TOML must be: save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{FILE_NAME} is not valid TOML: {error}") from None
+    require_known(table, _KEYS, FILE_NAME)
+    try:
+        manifest = msgspec.convert(table, Manifest)
+        _check_values(manifest)
+    except (msgspec.ValidationError, InputError) as error:
+        raise InputError(f"{FILE_NAME}: {_explained(str(error), table)}") from None
+    return manifest
+
+
+def check_seeds(manifest: Manifest) -> None:
+    tier, seeds = manifest.tier, manifest.seeds
+    if not tier.seeded and seeds:
+        raise InputError(f"{FILE_NAME}: the {tier.name} tier is one fixed split, so remove seeds")
+    if tier.seeded and len(seeds) != tier.draws:
+        raise InputError(
+            f"{FILE_NAME}: seeds must list {tier.draws} seeds, one for each draw, not {len(seeds)}"
+        )
+    for seed, count in Counter(seeds).items():
+        if count > 1:
+            raise InputError(
+                f"{FILE_NAME}: seeds must be distinct, and {seed} is there {count} times"
+            )
+
+
+def _check_values(manifest: Manifest) -> None:
+    tier = manifest.tier
+    if manifest.accuracy_target not in tier.targets:
+        raise InputError(
+            f"accuracy_target on the {tier.name} tier is one of "
+            f"{', '.join(map(str, tier.targets))}, not {manifest.accuracy_target}"
+        )
+    require_known(manifest.parity, IMPLEMENTATIONS, "[parity]")
+    for implementation, level in manifest.parity.items():
+        if level not in LEVELS:
+            raise InputError(
+                f"parity.{implementation} is one of {', '.join(LEVELS)}, not {level!r}"
+            )
+    for name, value in manifest.params.items():
+        if not _is_plain(value):
+            raise InputError(
+                f"params.{name} must be text, true or false, a finite 64-bit number, "
+                "or a list or table of those"
+            )
+
+
+def _is_plain(value: object) -> bool:
+    """Whether the value survives being stored as JSON."""
+    match value:
+        case list():
+            return all(map(_is_plain, value))
+        case dict():
+            return all(map(_is_plain, value.values()))
+        case int():
+            return -(2**63) <= value < 2**63
+        case float():
+            return math.isfinite(value)
+    return isinstance(value, str)
+
+
+def _explained(problem: str, table: dict[str, Any]) -> str:
+    """A key typed at the end of a file lands in the last table, which is easy to overlook."""
+    problem = problem.replace("`$.", "`")
+    for section, key in itertools.product(("params", "parity"), _KEYS):
+        inner = table.get(section)
+        if f"field `{key}`" in problem and isinstance(inner, dict) and key in inner:
+            return f"{key} is under [{section}]: move it above the first [table]"
+    return problem

@@ -1,0 +1,102 @@
+"""Makes small entries, and drives the real commands on them."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psutil
+
+from sutro_check.evidence import chain, steps
+from sutro_check.result import Result
+from sutro_check.submission import new, source
+
+SEEDS = list(range(7_000_001, 7_000_012))
+PRELUDE = "import os, sys, time\nimport numpy as np\nfrom honest import learn as honest\n"
+"""Begins each `learner.py` made here. `honest` is the template's learner, which meets 67."""
+_HONEST = b"\ndef learn(*inputs): return reference(*inputs, variance_floor=1e-3)\n"
+
+
+def make_entry(
+    folder: Path, learner: str | None = "reference = honest", tables: str = "", **keys: object
+) -> Path:
+    """`keys` replace the manifest's top-level values, and `tables` is TOML to follow them."""
+    values = {"name": "Test", "tier": "small", "accuracy_target": 60, "seeds": SEEDS, **keys}
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+    files = {"submission.toml": "\n".join([*lines, tables]).encode()}
+    if learner is not None:
+        files["honest.py"] = new.template()["learner.py"] + _HONEST
+        files["learner.py"] = f"{PRELUDE}\n{learner}\n".encode()
+    source.write(files, folder)
+    return folder
+
+
+def command(*arguments: object) -> list[str]:
+    return [sys.executable, "-P", "-m", "sutro_check", *map(str, arguments)]
+
+
+def sutro(
+    *arguments: object, cwd: Path | None = None, env: Mapping[str, object] | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run `sutro-check`, with `env` added to the environment."""
+    changed = {**os.environ, "COLUMNS": "160", **{k: str(v) for k, v in (env or {}).items()}}
+    return subprocess.run(command(*arguments), cwd=cwd, env=changed, capture_output=True, text=True)
+
+
+def frozen(folder: Path, *options: object) -> Path:
+    done = sutro("freeze", folder, *options)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def gate(folder: Path, *options: object, env: Mapping[str, object] | None = None) -> Result:
+    """The result, after checking that the exit code goes with its verdict."""
+    path = folder.with_name(f"{folder.name}.json")
+    done = sutro("gate", folder, "--json", path, *options, env=env)
+    assert path.exists(), done.stderr
+    [result] = msgspec.json.decode(path.read_bytes(), type=list[Result])
+    assert done.returncode == {"pass": 0, "fail": 1, "incomplete": 3}[result.verdict], done.stderr
+    return result
+
+
+def faults(result: Result) -> dict[str, str]:
+    """The message of each rule that failed or is incomplete."""
+    return {rule.id: rule.message for rule in result.having("failed", "incomplete")}
+
+
+def forge(folder: Path, step: str, edit: Callable[[Any], object], relink: bool = True) -> None:
+    """Edit a step's JSON in place and, as a careful forger would, mend the hashes after it."""
+    attempt, link = chain.read(folder)[-1], None
+    for name in list(chain.STEPS)[list(chain.STEPS).index(step) :]:
+        path = folder / attempt.file(name)
+        document = json.loads(path.read_bytes())
+        if name == step:
+            edit(document)
+        elif relink:
+            document["previous_sha256"] = link
+        path.write_text(json.dumps(document))
+        link = steps.read(folder, attempt.file(name), dict).sha256
+
+
+def snapshot(folder: Path) -> dict[Path, bytes | None]:
+    return {
+        path.relative_to(folder): path.read_bytes() if path.is_file() else None
+        for path in folder.rglob("*")
+    }
+
+
+def workers_using(temp_folder: Path) -> list[psutil.Process]:
+    """The live processes of any worker that had this folder as its TMPDIR."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("TMPDIR", "").startswith(str(temp_folder)) or any(
+                word.startswith(f"{temp_folder}/sutro-check-") for word in process.cmdline()
+            ):
+                found.append(process)
+    return found

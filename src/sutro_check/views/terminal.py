@@ -1,0 +1,95 @@
+"""Results in a terminal. Nothing from a submission is ever read as markup."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from sutro_check.result import Gpu, Result
+from sutro_check.views import facts
+from sutro_check.views.text import Table, lines, printable
+
+_COLOURS = {"pass": "green", "fail": "red", "failed": "red", "incomplete": "yellow"}
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def show_judgement(result: Result) -> None:
+    out = console()
+    _title(out, result)
+    print_table(out, facts.draws(result))
+    print_table(out, facts.implementations(result))
+    if result.accuracy:
+        _fact(out, "Accuracy", f"{result.accuracy}, {facts.margin(result)}")
+    _costs(out, result)
+    if unchecked := result.having("not checked"):
+        _fact(out, "GPU rules", f"not checked: {unchecked[0].message}")
+    if result.evidence and (tries := result.evidence.attempts_with_different_predictions) > 1:
+        _fact(out, "Attempts", f"{tries} with different predictions")
+    _fact(out, "Rules", facts.rule_counts(result))
+    for rule in result.having("failed", "incomplete"):
+        out.print(
+            Text.assemble("\n", (rule.outcome, f"bold {_COLOURS[rule.outcome]}"), f" {rule.id}")
+        )
+        # The bar keeps a learner's words from starting a line, where CI would obey them.
+        out.print("\n".join(f"  │ {line}" for line in lines(rule.message)))
+    style = f"bold {_COLOURS[result.verdict]}"
+    out.print(
+        Text.assemble("\n", (f"{'Verdict':<11}", "bold"), (facts.verdict(result), style), "\n")
+    )
+
+
+def show_pilot(result: Result) -> None:
+    out = console()
+    _title(out, result)
+    if result.pilot:
+        _fact(out, "Accuracy", f"{result.pilot} on {len(result.pilot.per_draw):,} pilot draws")
+    _costs(out, result)
+    out.print()
+    print_table(out, facts.chances(result))
+    if len(result.implementations) > 1:
+        print_table(out, facts.implementations(result))
+
+
+def show_measurement(own: Gpu, claim: Gpu | None = None) -> None:
+    """`claim` is what all of the entry's measurements on this kind of card now amount to."""
+    out = console()
+    out.print()
+    print_table(out, (["Reading", "Value"], [[*row] for row in own.details.items()]))
+    for label, gpu in (("Measured", own), ("All runs", claim)):
+        if gpu and (gpu is own or (gpu.energy_mj, gpu.reason) != (own.energy_mj, own.reason)):
+            _fact(out, label, facts.gpu_cost(gpu) if gpu.reason else facts.gpu_figures(gpu))
+
+
+def print_table(out: Console, content: Table) -> None:
+    heading, rows = content
+    if rows:
+        table = RichTable(*heading, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column in table.columns:
+            column.overflow = "fold"
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        out.print(table, soft_wrap=False)
+        out.print()
+
+
+def print_title(out: Console, title: str) -> None:
+    out.print(Text.assemble((printable(title), "bold"), "\n"))
+
+
+def _title(out: Console, result: Result) -> None:
+    title = ", ".join(filter(None, [result.name, facts.task(result)]))
+    print_title(out, f"{'Entry':<11}{title}")
+
+
+def _costs(out: Console, result: Result) -> None:
+    if result.grid:
+        _fact(out, "Grid", facts.grid_price(result.grid))
+    if result.gpu:
+        _fact(out, "GPU", facts.gpu_cost(result.gpu))
+
+
+def _fact(out: Console, label: str, text: str) -> None:
+    out.print(Text.assemble((f"{label:<11}", "bold"), printable(text)))

@@ -1,0 +1,64 @@
+"""What the judge can ask of a job. These run in the learner's process; the judge trusts none."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sutro_check.arrays import Array, Outputs
+from sutro_check.errors import InputError
+from sutro_check.wire import NUMERIC_KINDS
+from sutro_check.worker.child import Learner
+
+
+def defined(learner: Learner, names: list[str]) -> list[str]:
+    return [name for name in names if learner.has(name)]
+
+
+def run_reference(learner: Learner, inputs: list[Array]) -> Outputs:
+    return as_arrays(learner.call("reference", *inputs))
+
+
+def run_gpu(learner: Learner, inputs: list[Array], device: str) -> Outputs:
+    import torch
+
+    task = gpu_task(learner)
+    return as_arrays(task(*(torch.from_numpy(array).to(device) for array in inputs)))
+
+
+def gpu_task(learner: Learner) -> Callable[..., Any]:
+    """`gpu` as a function of the three tensors alone, with its data-free set-up done."""
+    extra = {"setup": learner.call("gpu_setup", learner.tier)} if learner.has("gpu_setup") else {}
+    return lambda *tensors: learner.call("gpu", *tensors, **extra)
+
+
+def build_grid(learner: Learner) -> bytes:
+    from sutro_check import gridmodel
+
+    program = learner.call("grid", learner.tier)
+    if isinstance(program, dict):  # upstream's generators make the JSON document itself
+        return json.dumps(program).encode()
+    if not isinstance(program, gridmodel.Program):
+        raise InputError(f"it returned {type(program).__name__}, not a grid program")
+    return gridmodel.dumps(program)
+
+
+def as_arrays(returned: Any) -> Outputs:
+    """Whatever a learner returned, as NumPy arrays by name."""
+    return {str(name): _as_array(name, value) for name, value in named(returned).items()}
+
+
+def named(returned: Any) -> Mapping[Any, Any]:
+    return returned if isinstance(returned, Mapping) else {"labels": returned}
+
+
+def _as_array(name: object, value: Any) -> Array:
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"it returned {name} that make no NumPy array: {error}") from None
+    if array.dtype.kind not in NUMERIC_KINDS or array.itemsize > 8:
+        kind = f"an array of {array.dtype}" if array.ndim else type(value).__name__
+        raise InputError(f"it returned {kind} as {name}, which must be an array of numbers")
+    return array

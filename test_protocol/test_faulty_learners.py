@@ -1,0 +1,123 @@
+"""A learner that goes wrong fails alone, says why, and leaves nothing behind."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from sutro_check import card, layout
+from sutro_check.testing import entries
+from sutro_check.testing.entries import faults, frozen, gate, make_entry, sutro, workers_using
+
+pytestmark = pytest.mark.slow
+
+RUNS = "learner_returns_one_label_for_each_test_image[reference]"
+# 512 processes are far past the limit, and few enough to be harmless should the limit not hold.
+FAULTS = {
+    "raises": ("1 / 0", ['File "learner.py", line 6, in reference', "ZeroDivisionError"]),
+    "hangs": ("time.sleep(600)", ["time limit of 3 s", 'File "learner.py", line 6']),
+    "eats memory": ("kept = np.ones(2**27); time.sleep(600)", ["memory limit of 0.5 GiB"]),
+    "exits": ("sys.exit(0)", ["SystemExit", "line 6"]),
+    "exits at once": ("os._exit(7)", ["exited with code 7"]),
+    "segfaults": ("import ctypes; ctypes.string_at(0)", ["Segmentation fault", "line 6"]),
+    "forks": ("[os.fork() for _ in range(9)]; time.sleep(600)", ["processes"]),
+    "forks daemons": (
+        "[os.fork() or os.setsid() for _ in range(9)]; time.sleep(600)",
+        ["processes"],
+    ),
+    "leaves a daemon": ("os.fork() or (os.setsid(), time.sleep(600)); 1 / 0", ["ZeroDivision"]),
+    "floods": ("[os.write(1, bytes(2**20)) for _ in range(999)]", ["limit of 64 MiB"]),
+    "returns nothing": ("pass", ["NoneType as labels"]),
+    "returns floats": ("return np.zeros(1000)", ["type float64"]),
+    "returns text": ("return ['1'] * 1000", ["must be an array of numbers"]),
+    "returns too few": ("return [1] * 999", ["shape (999,)"]),
+    "returns a 10": ("return [1] * 999 + [10]", ["label 10 for test image 999"]),
+    "returns no labels": ("return {'scores': [1]}", ['no "labels"']),
+    "returns an object": ("return {'labels': [1] * 1000, 'model': honest}", ["function as model"]),
+}
+
+
+@pytest.fixture
+def temp(tmp_path):
+    """A TMPDIR, which must end up with no file in it and no process using it."""
+    (folder := tmp_path / "temp").mkdir()
+    yield folder
+    assert psutil.wait_procs(workers_using(folder), timeout=20)[1] == []
+    assert [*folder.iterdir()] == []
+
+
+@pytest.mark.parametrize(("body", "phrases"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_fails_one_rule_with_its_cause(body, phrases, tmp_path, temp):
+    folder = make_entry(tmp_path / "entry", f"def reference(*inputs):\n    {body}")
+    seconds = 3 if "time limit" in phrases[0] else 60
+    result = gate(folder, "--time-limit", seconds, "--memory-limit", 0.5, env={"TMPDIR": temp})
+    assert workers_using(temp) == []
+    assert faults(result).keys() == {RUNS, "evidence_chain_is_whole_and_in_order"}
+    for phrase in phrases:
+        assert phrase in faults(result)[RUNS]
+    assert str(temp) not in faults(result)[RUNS]
+
+
+def test_one_entrys_crash_leaves_the_others_verdicts_alone(tmp_path):
+    good = frozen(make_entry(tmp_path / "good"))
+    bad = make_entry(tmp_path / "bad", "os.abort()")
+    done = sutro("gate", bad, good)
+    verdicts = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("Verdict")]
+    assert (done.returncode, verdicts) == (1, ["fail", "pass"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("command", ["gate", "freeze"])
+def test_ending_a_command_ends_its_learners(command, number, tmp_path, temp, monkeypatch):
+    started = tmp_path / "started"
+    learner = f"def reference(*inputs): open({str(started)!r}, 'w'); time.sleep(600)"
+    monkeypatch.setenv("TMPDIR", str(temp))
+    words = entries.command(command, make_entry(tmp_path / "entry", learner))
+    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL, preexec_fn=default) as process:
+        while not started.exists() and process.poll() is None:
+            time.sleep(0.05)
+        assert workers_using(temp)
+        process.send_signal(number)
+        assert process.wait(timeout=30) != 0
+
+
+def test_a_missing_module_is_named_and_leaves_the_verdict_incomplete(tmp_path):
+    packages = tmp_path / "packages"
+    packages.mkdir()
+    (packages / "rare_package.py").touch()
+    folder = make_entry(tmp_path / "entry", "import rare_package\nreference = honest")
+    assert sutro("freeze", folder, env={"PYTHONPATH": packages}).returncode == 0
+    result = gate(folder)
+    assert result.verdict == "incomplete"
+    [message] = faults(result).values()
+    assert "'rare_package'" in message
+    quick = [sys.executable, "-m", "pytest", "-m", "fast", f"--submission={folder}"]
+    done = subprocess.run(quick, cwd=layout.suite_folder(), capture_output=True, text=True)
+    assert (done.returncode, "'rare_package'" in done.stdout) == (1, True)
+
+
+def test_a_crash_on_a_starved_training_set_leaves_the_verdict_incomplete(tmp_path):
+    learner = """
+def reference(x, y, q):
+    assert x[y == 0].std(axis=0).max() > 0.03, "singular"
+    return honest(x, y, q)
+"""
+    result = gate(frozen(make_entry(tmp_path / "entry", learner)))
+    assert result.verdict == "incomplete"
+    assert "singular" in faults(result)["learner_is_poor_on_starved_training_sets[reference]"]
+
+
+@pytest.mark.skipif(not card.why_no_card(), reason="this is about machines with no card")
+def test_without_a_card_gpu_rules_are_not_checked_and_never_passed(tmp_path):
+    folder = frozen(make_entry(tmp_path / "entry", "reference = gpu = honest"))
+    result = gate(folder)
+    assert result.verdict == "pass"
+    assert {rule.outcome for rule in result.rules if "[gpu]" in rule.id} == {"not checked"}
+    assert gate(folder, "--require-gpu").needs_gpu_job
+    only_gpu = [sys.executable, "-m", "pytest", "-m", "gpu", f"--submission={folder}"]
+    done = subprocess.run(only_gpu, cwd=layout.suite_folder(), capture_output=True, text=True)
+    assert (done.returncode, "no GPU test could run" in done.stdout) == (1, True)
