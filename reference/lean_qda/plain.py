@@ -25,7 +25,10 @@ from sutro_check.tiers import CLASSES
 
 
 def learn(train_images: Floats, train_labels: Ints, test_images: Floats, lean: LeanQda) -> Outputs:
-    """Train and predict. Returns "labels", and "sums" and "weights" as `(10, terms)`."""
+    """Train and predict. Returns "labels", and "sums" and "weights" as `(10, terms)`.
+
+    The programs give these bits if the training rows' features are digits, as MNIST's all are.
+    """
     lean.require_task(len(train_images), train_images[0].size)
     kept = kept_rows(train_labels[: lean.rows], lean.window)
     sums = tree.class_sums(tree.features(train_images[kept]), train_labels[kept])

@@ -69,13 +69,13 @@ def fit_feature(k: int, sums: Mapping[Term, Floats]) -> Fit:
     if (parent := FEATURES[k].parent) is None:
         return Fit(mean, variance)
     parent_mean, parent_variance = moments(parent)
-    covariance = sums[k, parent] / count - mean * parent_mean
-    slope = covariance / parent_variance
+    covariance: Floats = sums[k, parent] / count - mean * parent_mean
+    slope: Floats = covariance / parent_variance
     return Fit(mean, variance - slope * covariance, slope, parent_mean)
 
 
 def add_log(total: Floats, variance: Floats) -> Floats:
-    """`total + ln(variance)` plus a constant, to within 0.06 for variances from 2 to 128.
+    """`total + ln(variance)` plus a constant, to within 0.1 for variances from 2 to 128.
 
     Each knot adds a smooth step of ln 16 as the variance passes it.
     """
