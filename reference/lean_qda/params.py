@@ -69,7 +69,7 @@ LOG_STEP = math.log(16)
 PAIRS = CLASSES // 2
 """Class c shares its words with class c + 5."""
 GRAIN = 2.0**-7
-"""The weights of a class in a word's high lane, and so its costs, are multiples of this."""
+"""Weights, and so costs, are multiples of this. That keeps the high lane clear of the low."""
 LANE_SPAN = 256.0
 """The range of costs that fits the low lane, which lies between two multiples of the grain."""
 COST_SHIFT = 80.0
