@@ -22,7 +22,7 @@ from sutro_check.kernels.plan import WARP, Blank, Launch, Plan, contents
 __all__ = ["Fault", "emulate"]
 
 MAX_IDLE_TURNS = 1_000
-"""Blocks that all poll this often while nothing is written are deadlocked."""
+"""Blocks that all poll this often while memory stays the same are deadlocked."""
 
 
 @np.errstate(all="ignore")
@@ -61,12 +61,12 @@ def emulate(
 def _take_turns(device: Device, blocks: Iterator[Iterator[None]]) -> None:
     idle_turns = 0
     while idle_turns < MAX_IDLE_TURNS:
-        stores = device.stores
+        changes = device.memory.changes
         paused = [block for block in blocks if next(block, "ended") != "ended"]
         if not paused:
             return
         blocks = iter(paused)
-        idle_turns = idle_turns + 1 if device.stores == stores else 0
+        idle_turns = idle_turns + 1 if device.memory.changes == changes else 0
     raise Fault("deadlock: every block is waiting for another")
 
 

@@ -75,9 +75,13 @@ def _combination(instruction: Instruction) -> Callable[..., Array]:
     if "exch" in instruction.opcode:
         return lambda old, new: new
     if "cas" in instruction.opcode:
-        return lambda old, expected, new: np.where(old == expected, new, old)
+        return _compare_and_swap
     name = {"add", "min", "max", "and", "or", "xor"}.intersection(instruction.opcode).pop()
     return operation((name, instruction.opcode[-1])).compute
+
+
+def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(old == expected, new, old)
 
 
 def matrix(instruction: Instruction, threads: int) -> Execute:
@@ -121,7 +125,7 @@ class _Access:
     def __call__(
         self, block: Block, kind: int, addresses: Ints, values: Array, active: Array
     ) -> Array:
-        """Write `values`, which is `(elements, threads)`, or return them with what was read."""
+        """Write `values`, which is `(elements, threads)`, or read into them. Returns them."""
         device, order, now = block.device, block.order, next(block.device.clock)
         space = block.shared if self._shared else device.memory
         words = _regrouped(values, np.dtype(np.uint32))
@@ -135,7 +139,6 @@ class _Access:
                     np.maximum(order.acquired, limits, out=order.acquired)
         elif not self._shared:
             order.touched[order.block] = now
-        device.stores += not self._shared and kind not in (memory.READ, memory.ATOMIC_READ)
         return _regrouped(words, self.dtype)
 
 

@@ -37,7 +37,7 @@ def _fused(a: Array, b: Array, c: Array) -> Array:
     part = total - product
     lost = (product - (total - part)) + (c - part)
     nudge = np.isfinite(total) & (lost != 0) & (total.view(np.uint64) & 1 == 0)
-    return np.where(nudge, np.nextafter(total, lost * np.inf), total).astype(np.float32)
+    return np.asarray(np.where(nudge, np.nextafter(total, lost * np.inf), total), np.float32)
 
 
 def _extreme(pick: np.ufunc, merge_signs: np.ufunc) -> Callable[[Array, Array], Array]:
@@ -50,11 +50,15 @@ def _extreme(pick: np.ufunc, merge_signs: np.ufunc) -> Callable[[Array, Array], 
     return compute
 
 
+def _select(a: Array, b: Array, chosen: Array) -> Array:
+    return np.where(chosen, a, b)
+
+
 def _extract_bits(a: Array, first: Array, count: Array) -> Array:
     bits = 8 * a.itemsize
     count = np.minimum(count, bits - first)
-    field: Array = (a << (bits - first - count).astype(a.dtype)) >> (bits - count).astype(a.dtype)
-    return field
+    field = (a << (bits - first - count).astype(a.dtype)) >> (bits - count).astype(a.dtype)
+    return np.where(count > 0, field, 0)
 
 
 def _insert_bits(field: Array, a: Array, first: Array, count: Array) -> Array:
@@ -78,7 +82,7 @@ _OPERATIONS: dict[str, tuple[Callable[..., Array], str]] = {
     "sub": (np.subtract, "T T"),
     "mul": (np.multiply, "T T"),
     "mad": (lambda a, b, c: a * b + c, "T T T"),
-    "fma": (_fused, "f32 f32 f32"),
+    "fma": (_fused, "T T T"),
     "div": (_divide, "T T"),
     "rem": (np.fmod, "T T"),
     "neg": (np.negative, "T"),
@@ -102,7 +106,7 @@ _OPERATIONS: dict[str, tuple[Callable[..., Array], str]] = {
     "bfi": (_insert_bits, "T T u32 u32"),
     "prmt": (_permute_bytes, "T T T"),
     "popc": (lambda a: np.bitwise_count(a).astype(np.uint32), "T"),
-    "selp": (lambda a, b, chosen: np.where(chosen, a, b), "T T pred"),
+    "selp": (_select, "T T pred"),
 }
 _UNDERSTOOD = {"rn", "lo", "hi", "wide", "approx", "full", "ftz", "to", "global"}
 
@@ -117,7 +121,7 @@ _ROUNDINGS = {"rzi": np.trunc, "rni": np.rint, "rmi": np.floor, "rpi": np.ceil}
 
 def operation(opcode: Sequence[str]) -> Operation:
     """Raises `KeyError` for an opcode or a modifier that is not implemented."""
-    name, *modifiers, kind = opcode
+    name, modifiers, kind = opcode[0], opcode[1:-1], opcode[-1]
     if name == "setp":
         return _comparison(*modifiers, kind=kind)
     if name == "cvt":
@@ -125,6 +129,8 @@ def operation(opcode: Sequence[str]) -> Operation:
     if kind in ("s16x2", "u16x2"):
         return _in_halves(operation((*opcode[:-1], kind.removesuffix("x2"))))
     if kind not in TYPES or not _UNDERSTOOD.issuperset(modifiers):
+        raise KeyError(opcode)
+    if (name == "mad" and kind.startswith("f")) or (name == "fma" and kind != "f32"):
         raise KeyError(opcode)
     if "wide" in modifiers or "hi" in modifiers:
         return _long_product(name, kind, high="hi" in modifiers)

@@ -20,8 +20,6 @@ class Device:
     clock: Iterator[int] = field(default_factory=lambda: itertools.count(1))
     released: dict[int, Ints] = field(default_factory=dict)
     """For each address of an atomic, the limits that an acquire there may take over."""
-    stores: int = 0
-    """How often global memory has been written, which tells waiting from deadlock."""
 
 
 @dataclass

@@ -38,7 +38,8 @@ def _step(instruction: Instruction, kernel: Kernel, threads: int) -> Step:
         case ("bar" | "barrier", *modifiers), ("0",) if "sync" in modifiers:
             return Step(text, guard, None, Flow.BARRIER)
     execute = _DECODERS.get(instruction.opcode[0], _arithmetic)(instruction, threads)
-    return Step(text, guard, execute, Flow.POLL if accesses.is_atomic(instruction) else Flow.NEXT)
+    polls = accesses.is_atomic(instruction) and "global" in instruction.opcode
+    return Step(text, guard, execute, Flow.POLL if polls else Flow.NEXT)
 
 
 def _arithmetic(instruction: Instruction, threads: int) -> Execute:

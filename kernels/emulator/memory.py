@@ -60,6 +60,8 @@ class Memory:
         self._words = np.zeros(self._starts[-1], np.uint32)
         self._written = np.zeros(len(self._words), bool)
         self._records = np.zeros((len(self._words), RELEASE, 3), np.int64)
+        self.changes = 0
+        """How often a word has taken a new value, which tells waiting from deadlock."""
 
     def address(self, index: int) -> int:
         return (index + 1) << self._address_bits
@@ -83,7 +85,7 @@ class Memory:
         now: int,
     ) -> None:
         """Move `data`, which is `(words, threads)`, to or from memory for each active thread."""
-        problem, thread = _access(
+        problem, thread, changes = _access(
             kind,
             addresses,
             size_bytes,
@@ -94,6 +96,7 @@ class Memory:
             (order.block, order.launched, order.blocks, order.warps, order.touched),
             now,
         )
+        self.changes += changes
         if problem >= 0:
             raise Fault(f"{_PROBLEMS[problem]}, by thread {thread} of block {order.block}")
 
@@ -109,12 +112,12 @@ def _access(
     state: tuple[Words, Array, Ints],
     order: tuple[int, int, Ints, Ints, Ints],
     now: int,
-) -> tuple[int, int]:
-    """The first problem and the thread that met it, or -1 for none."""
+) -> tuple[int, int, int]:
+    """The first problem (-1 for none), the thread that met it, and how many words changed."""
     address_bits, starts, sizes = layout
     words, written, records = state
     block, launched, block_limits, warp_limits, touched = order
-    threads = len(active)
+    threads, changes = len(active), 0
     writes = kind not in (READ, ATOMIC_READ)
 
     def spread_to(word: int, earlier: int, thread: int) -> int:
@@ -142,13 +145,13 @@ def _access(
         array = addresses[thread] >> address_bits
         offset = addresses[thread] - (array << address_bits)
         if not 0 <= array < len(sizes) or offset + size_bytes > sizes[array]:
-            return _BOUNDS, thread
+            return _BOUNDS, thread, changes
         if offset & (size_bytes - 1):
-            return _ALIGNMENT, thread
+            return _ALIGNMENT, thread, changes
         for index in range(len(data)):
             word = starts[array] + offset // 4 + index
             if not writes and not written[word]:
-                return _UNWRITTEN, thread
+                return _UNWRITTEN, thread, changes
             # Triton has several threads store one value where a tensor is smaller than the block.
             repeats = kind == WRITE and words[word] == data[index, thread]
             for earlier in range(RELEASE):
@@ -159,7 +162,7 @@ def _access(
                     or (repeats and earlier == WRITE)
                 )
                 if not harmless and spread_to(word, earlier, thread) >= 0:
-                    return _RACE + earlier, thread
+                    return _RACE + earlier, thread, changes
             if kind != RELEASE:
                 seen = records[word, kind, 2] >= launched
                 spread = max(spread_to(word, kind, thread), _THREAD) if seen else _THREAD
@@ -167,7 +170,8 @@ def _access(
                 records[word, kind, 1] = spread
                 records[word, kind, 2] = now
             if writes:
+                changes += words[word] != data[index, thread]
                 words[word], written[word] = data[index, thread], True
             else:
                 data[index, thread] = words[word]
-    return -1, -1
+    return -1, -1, changes

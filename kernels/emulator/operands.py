@@ -1,5 +1,6 @@
 """Turn an operand into a function that gives its value for each thread of a block."""
 
+import re
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,6 +12,10 @@ from sutro_check.kernels.emulator.block import Block
 from sutro_check.kernels.emulator.ptx import Address, Operand
 
 Reader: TypeAlias = Callable[[Block], Array]
+
+_UNKNOWN_SPECIAL = re.compile(
+    r"%(?!tid\.x|n?ctaid\.)(\w+\.[xyz]|clock|globaltimer|lanemask|n?smid|n?warpid)"
+)
 
 
 def reader(operand: Operand, kind: str, threads: int) -> Reader:
@@ -32,6 +37,8 @@ def reader(operand: Operand, kind: str, threads: int) -> Reader:
         constant = np.full(threads, bits % 2**64, np.uint64).astype(raw)
         constant = constant != 0 if kind == "pred" else constant.view(dtype)
         return lambda block: constant
+    if _UNKNOWN_SPECIAL.match(operand):
+        raise KeyError(operand)
     # The compiler leaves a register unset where its value should not matter. If it does, NaN shows.
     unset = np.full(threads, -1).astype(bool if kind == "pred" else raw).view(dtype)
 

@@ -28,4 +28,5 @@ def plan(tier: Tier, mlp: Mlp, start: Weights | None = None) -> Plan:
     """The faster of the plans that can take this shape."""
     from sutro_check.kernels.mlp import persistent, phased
 
-    return (persistent if persistent.covers(tier, mlp) else phased).plan(tier, mlp, start)
+    make = persistent.plan if persistent.covers(tier, mlp) else phased.plan
+    return make(tier, mlp, start)

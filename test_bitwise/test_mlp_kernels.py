@@ -1,0 +1,262 @@
+"""The MLP's kernels against the definition: interpreted, audited, emulated, and on a card."""
+
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sutro_check.arrays import assert_same_bits
+from sutro_check.data.draws import Inputs, draw
+from sutro_check.errors import InputError
+from sutro_check.kernels import compiler
+from sutro_check.kernels import mlp as kernels
+from sutro_check.kernels.emulator import Fault, emulate
+from sutro_check.kernels.interpreter import interpret
+from sutro_check.kernels.launcher import Task
+from sutro_check.kernels.mlp import persistent, phased
+from sutro_check.kernels.plan import Repeat
+from sutro_check.reference.mlp import plain, tuned
+from sutro_check.reference.mlp.params import Mlp, Weights
+from sutro_check.testing import strategies
+from sutro_check.testing.graphs import Graph
+from sutro_check.tiers import MEDIUM, ORIGINAL, SMALL, Tier
+
+H32 = Mlp(width=32, epochs=300, batch=25, learning_rate=0.2, seed=101)
+H64 = Mlp(width=64, epochs=500, batch=25, learning_rate=0.1, seed=101)
+SEEDS = range(20261201, 20261212)
+SIDES = ("the kernel", "the reference")
+
+# Row counts and epochs are no part of the compiled code, so this runs H32's very kernel.
+BRIEF = replace(H32, epochs=2)
+FEW_ROWS = Tier("tiny", train_rows=50, test_rows=28, side=3)
+
+each_path = pytest.mark.parametrize("path", [persistent, phased], ids=["persistent", "phased"])
+each_architecture = pytest.mark.parametrize("architecture", compiler.ARCHITECTURES)
+
+
+def random_inputs(tier, seed=0):
+    generator = np.random.default_rng(seed)
+    train, test = (
+        generator.random((rows, 1, tier.side, tier.side), np.float32)
+        for rows in (tier.train_rows, tier.test_rows)
+    )
+    return Inputs(train, generator.integers(0, 10, tier.train_rows), test)
+
+
+def assert_has_the_definitions_bits(run, path, tier, mlp, inputs=None, start=None, **options):
+    inputs = inputs or random_inputs(tier)
+    outputs = run(path.plan(tier, mlp, start), inputs, **options)
+    assert_same_bits(outputs, plain.learn(*inputs, mlp, start), SIDES)
+
+
+def with_fusion(plan):
+    def fused(step):
+        if isinstance(step, Repeat):
+            return replace(step, launches=list(map(fused, step.launches)))
+        return replace(step, fuse=True)
+
+    return replace(plan, steps=list(map(fused, plan.steps)))
+
+
+@pytest.mark.parametrize(
+    ("path", "examples"),
+    [
+        pytest.param(persistent, 3, id="persistent-few", marks=pytest.mark.fast),
+        pytest.param(phased, 10, id="phased-few", marks=pytest.mark.fast),
+        pytest.param(persistent, 25, id="persistent-many", marks=pytest.mark.slow),
+        pytest.param(phased, 40, id="phased-many", marks=pytest.mark.slow),
+    ],
+)
+def test_interpreted_kernels_have_the_bits_of_the_definition(path, examples):
+    @settings(max_examples=examples)
+    @given(strategies.mlp_cases())
+    def check(case):
+        assert_has_the_definitions_bits(
+            interpret, path, case.tier, case.mlp, case.inputs, case.start
+        )
+
+    check()
+
+
+@pytest.mark.fast
+def test_the_interpreter_shows_a_step_that_is_one_ulp_off():
+    tier, mlp = Tier("tiny", 2, 1, side=2), Mlp(3, 1, 2, learning_rate=2.0, seed=0)
+    inputs = random_inputs(tier)
+    outputs = interpret(phased.plan(tier, replace(mlp, learning_rate=2 + 2**-22)), inputs)
+    with pytest.raises(AssertionError, match="ulp"):
+        assert_same_bits(outputs, plain.learn(*inputs, mlp))
+
+
+@pytest.mark.slow
+@each_path
+@pytest.mark.parametrize("run", [interpret, emulate])
+def test_a_task_keeps_nothing_from_the_call_before(path, run):
+    earlier, inputs = random_inputs(FEW_ROWS, 1), random_inputs(FEW_ROWS, 2)
+    outputs = run(path.plan(FEW_ROWS, BRIEF), earlier, inputs)
+    assert_same_bits(outputs, plain.learn(*inputs, BRIEF), SIDES)
+
+
+@pytest.mark.fast
+@each_architecture
+@settings(max_examples=15)
+@given(strategies.inputs(FEW_ROWS), strategies.start_weights(BRIEF, 9))
+def test_h32s_compiled_kernel_has_the_bits_of_the_definition(architecture, inputs, start):
+    assert_has_the_definitions_bits(
+        emulate, persistent, FEW_ROWS, BRIEF, inputs, start, architecture=architecture
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("architecture", "epochs"), [(80, H32.epochs), (90, 20)])
+def test_h32s_compiled_kernel_has_the_references_bits_on_real_data(architecture, epochs):
+    mlp, inputs = replace(H32, epochs=epochs), draw(SMALL, SEEDS[0]).inputs
+    outputs = emulate(kernels.plan(SMALL, mlp), inputs, architecture=architecture)
+    assert_same_bits(outputs, tuned.learn(*inputs, mlp), SIDES)
+
+
+@pytest.mark.slow
+@each_architecture
+@pytest.mark.parametrize(
+    ("width", "batch", "side"), [(1, 1, 1), (33, 5, 2), (32, 50, 3), (64, 25, 3), (64, 40, 3)]
+)
+def test_the_persistent_kernel_is_right_at_the_corners_of_its_range(
+    width, batch, side, architecture
+):
+    tier, mlp = Tier("tiny", 2 * batch, batch + 3, side), replace(BRIEF, width=width, batch=batch)
+    assert persistent.covers(tier, mlp)
+    assert_has_the_definitions_bits(emulate, persistent, tier, mlp, architecture=architecture)
+    (kernel,) = compiler.compile_plan(persistent.plan(tier, mlp), architecture)
+    assert kernel.inexact() == []
+    assert kernel.resources["STACK"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("side", [MEDIUM.side, ORIGINAL.side])
+def test_the_compiled_phases_are_right_on_larger_images_and_score_in_parts(side, monkeypatch):
+    tier, mlp = Tier("tiny", 35, 5, side), replace(H32, width=3, batch=35, epochs=2)
+    monkeypatch.setattr(phased, "MAX_QUERY_WORDS", 2 * mlp.width)
+    assert_has_the_definitions_bits(emulate, phased, tier, mlp)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("epochs", [0, 1], ids=["scores", "gradients"])
+def test_sums_start_from_positive_zero_where_it_shows(epochs):
+    """Dead units times weights of -0.0 make sums whose every term is -0.0."""
+    mlp, inputs = replace(H32, epochs=epochs), random_inputs(FEW_ROWS)
+    start = Weights(*(np.full_like(array, -0.0) for array in mlp.start_weights(9)))
+    arguments = (
+        emulate,
+        persistent,
+        FEW_ROWS,
+        mlp,
+        inputs._replace(train_labels=np.zeros(50, int)),
+    )
+    assert_has_the_definitions_bits(*arguments, start)
+    with pytest.raises(AssertionError, match="0x80000000"):
+        assert_has_the_definitions_bits(
+            *arguments, start, edit=lambda ptx: re.sub(r"(add\.rn.*0f)0(0{7})", r"\g<1>8\2", ptx)
+        )
+
+
+@pytest.mark.slow
+@each_path
+def test_the_audit_passes_the_kernels_and_catches_them_with_fusion_on(path):
+    plan, inputs = path.plan(FEW_ROWS, BRIEF), random_inputs(FEW_ROWS)
+    assert compiler.audit(path.plan(SMALL, H32)) == []
+    findings = "\n".join(compiler.audit(with_fusion(plan)))
+    for architecture in compiler.ARCHITECTURES:
+        assert re.search(rf"sm_{architecture} has FFMA, .*fma\.rn\.f32", findings)
+    with pytest.raises(AssertionError, match="ulp"):
+        assert_same_bits(emulate(with_fusion(plan), inputs), plain.learn(*inputs, BRIEF))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("barrier", range(9))
+def test_without_any_one_of_its_barriers_the_persistent_kernel_races(barrier):
+    def remove(ptx):
+        barriers = list(re.finditer(r"\bbar(rier|\.warp)?\.sync\b.*;", ptx))
+        assert len(barriers) == 9
+        return ptx[: barriers[barrier].start()] + ptx[barriers[barrier].end() :]
+
+    with pytest.raises(Fault, match="race"):
+        emulate(persistent.plan(FEW_ROWS, BRIEF), random_inputs(FEW_ROWS), edit=remove)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("tier", "width", "batch", "one_launch"),
+    [
+        (SMALL, 32, 25, True),
+        (SMALL, 32, 50, True),
+        (SMALL, 64, 40, True),
+        (SMALL, 33, 50, False),
+        (SMALL, 32, 100, False),
+        (SMALL, 65, 25, False),
+        (MEDIUM, 32, 25, False),
+    ],
+)
+def test_shapes_in_the_stated_range_take_one_launch(tier, width, batch, one_launch):
+    plan = kernels.plan(tier, replace(H32, width=width, batch=batch))
+    assert (len(plan.steps) == 1) == one_launch
+
+
+@pytest.mark.fast
+@each_path
+def test_a_batch_or_a_start_that_does_not_fit_is_refused(path):
+    with pytest.raises(InputError, match="batch must divide the 1,000 training rows"):
+        path.plan(SMALL, replace(H32, batch=7))
+    with pytest.raises(InputError, match=r"start's w1 must be float32 \(9, 32\)"):
+        path.plan(SMALL, H32, H64.start_weights(9))
+
+
+@pytest.mark.gpu
+@each_path
+@pytest.mark.parametrize("mlp", [H32, H64], ids=["h32", "h64"])
+def test_a_replayed_graph_has_the_references_bits_on_all_draws(path, mlp):
+    graph = Graph(Task(path.plan(SMALL, mlp)), random_inputs(SMALL))
+    for seed in SEEDS:
+        inputs = draw(SMALL, seed).inputs
+        assert_same_bits(graph(inputs), tuned.learn(*inputs, mlp), SIDES)
+
+
+@pytest.mark.gpu
+@each_path
+@settings(max_examples=20)
+@given(st.one_of(strategies.mlp_cases(), strategies.mlp_cases(max_width=64, max_batch=40)))
+def test_the_card_has_the_bits_of_the_definition_in_the_corners_of_float32(path, case):
+    def on_card(plan, inputs):
+        return Graph(Task(plan), inputs)(inputs)
+
+    assert_has_the_definitions_bits(on_card, path, case.tier, case.mlp, case.inputs, case.start)
+
+
+ONE_EPOCH = """
+import sys, torch
+from sutro_check.data.draws import draw
+from sutro_check.kernels import mlp, shared
+from sutro_check.reference.mlp.params import Mlp
+from sutro_check.tiers import SMALL
+
+if sys.argv[1] == "without barriers":
+    shared.sync_block = shared.sync_warp
+task = mlp.prepare(SMALL, Mlp(32, 1, 25, 0.2, 101))
+task(*(torch.from_numpy(array).cuda() for array in draw(SMALL, 1).inputs))
+torch.cuda.synchronize()
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer on PATH")
+@pytest.mark.parametrize("version", ["as shipped", "without barriers"])
+def test_nvidias_race_check_passes_the_persistent_kernel_and_fails_it_without_barriers(version):
+    command = ["compute-sanitizer", "--tool", "racecheck", sys.executable, "-P", "-c", ONE_EPOCH]
+    done = subprocess.run([*command, version], capture_output=True, text=True, check=True)
+    hazards = re.search(r"RACECHECK SUMMARY: (\d+) hazard", done.stdout)
+    assert hazards, done.stdout + done.stderr
+    assert (hazards[1] == "0") == (version == "as shipped"), done.stdout

@@ -1,0 +1,221 @@
+"""The emulator on a few lines of PTX at a time: what they compute, and what is refused."""
+
+import numpy as np
+import pytest
+
+from sutro_check.kernels.emulator import Fault, emulate
+from sutro_check.kernels.mlp.device import phases
+from sutro_check.kernels.plan import Blank, Launch, Plan
+from sutro_check.tiers import Tier
+
+pytestmark = pytest.mark.fast
+
+THREADS = 64
+THREAD = np.arange(THREADS)
+LANE = THREAD % 32
+NEGATIVE_ZERO, ONE = 0x80000000, 0x3F800000
+
+# %cell is the thread's word of shared memory. %data is a buffer of zeros, and %r is returned.
+PROGRAM = """
+.entry snippet(.param .u64 snippet_param_0, .param .u64 snippet_param_1) {{
+    .shared .align 16 .b8 cells[1024];
+    ld.param.u64 %data, [snippet_param_0];
+    ld.param.u64 %out, [snippet_param_1];
+    mov.u32 %t, %tid.x;
+    mov.u32 %r, 0;
+    mad.lo.u32 %cell, %t, 4, cells;
+    setp.eq.u32 %first_thread, %t, 0;
+    setp.eq.u32 %first_block, %ctaid.x, 0;
+    {};
+    mad.lo.u32 %id, %ctaid.x, 64, %t;
+    mad.wide.u32 %place, %id, 4, %out;
+    st.global.u32 [%place], %r;
+    ret;
+}}
+"""
+
+
+def run(lines, blocks=1):
+    """A Triton kernel with two pointers lends its launch, and `edit` replaces its code."""
+    buffers = {"data": np.zeros(8, np.uint32), "out": Blank((blocks * THREADS,), np.uint32)}
+    launch = Launch(phases.copy, {"source": "data", "target": "out", "words": 1}, (blocks,), 2)
+    plan = Plan(Tier("tiny", 1, 1, 1), buffers, [launch], ["out"])
+    inputs = [np.zeros(blank.shape, blank.dtype) for blank in plan.inputs.values()]
+    return emulate(plan, inputs, edit=lambda _: PROGRAM.format(lines))["out"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "result"),
+    [
+        # (1 + 2^-23)(1 - 2^-23) - 1: the product rounds to 1 unless it is fused.
+        ("mul.rn.f32 %a, 0f3F800001, 0f3F7FFFFE; sub.rn.f32 %r, %a, 0f3F800000", 0),
+        ("fma.rn.f32 %r, 0f3F800001, 0f3F7FFFFE, 0fBF800000", 0xA8800000),
+        # Just under a tie, where rounding through float64 would go up.
+        ("fma.rn.f32 %r, 0f3F800001, 0f337FFFFE, 0f3F800001", 0x3F800001),
+        ("add.rn.f32 %r, 0f00000001, 0f00000001", 2),
+        ("add.rn.ftz.f32 %r, 0f00000001, 0f00000001", 0),
+        ("div.rn.f32 %r, 0f3F800000, 0f40400000", 0x3EAAAAAB),
+        ("sqrt.rn.f32 %r, 0f40000000", 0x3FB504F3),
+        ("rcp.rn.f32 %r, 0f40000000", 0x3F000000),
+        ("rsqrt.approx.f32 %r, 0f40800000", 0x3F000000),
+        ("lg2.approx.f32 %a, 0f41000000; ex2.approx.f32 %r, %a", 0x41000000),
+        ("max.f32 %r, 0f80000000, 0f00000000", 0),
+        ("min.f32 %r, 0f00000000, 0f80000000", NEGATIVE_ZERO),
+        ("max.f32 %r, 0f7FC00000, 0f3F800000", ONE),
+        ("copysign.f32 %r, 0f80000000, 0f3F800000", 0xBF800000),
+        ("setp.ne.f32 %p, 0f7FC00000, 0f00000000; selp.u32 %r, 1, 2, %p", 2),
+        ("setp.leu.f32 %p, 0f7FC00000, 0f00000000; selp.u32 %r, 1, 2, %p", 1),
+        ("setp.lt.u32 %p, -1, 0; @!%p mov.u32 %r, 5", 5),
+        ("cvt.rzi.s32.f32 %r, 0fC0200000", -2),
+        ("cvt.rni.s32.f32 %r, 0f40200000", 2),
+        ("cvt.rzi.s32.f32 %r, 0f7F800000", 2**31 - 1),
+        ("cvt.rzi.s32.f32 %r, 0f7FC00000", 0),
+        ("cvt.rmi.f32.f32 %r, 0f3FC00000", ONE),
+        ("cvt.rn.f32.s32 %r, -1", 0xBF800000),
+        ("mov.b16 %h, 0x00F0; cvt.s32.s8 %r, %h", -16),
+        ("div.s32 %r, -7, 2", -3),
+        ("rem.s32 %r, -7, 2", -1),
+        ("shr.s32 %r, -8, 40", -1),
+        ("shl.b32 %r, 1, 32", 0),
+        ("mul.hi.s32 %r, -1, 2", -1),
+        ("mul.hi.u64 %d, -1, 3; cvt.u32.u64 %r, %d", 2),
+        ("mul.wide.u32 %d, -1, 4; mov.b64 {%a, %r}, %d", 3),
+        ("mov.b32 %r, {1, 2}", 0x00020001),
+        ("add.s16x2 %r, 0x0001FFFF, 0x00010001", 0x00020000),
+        ("bfe.u32 %r, 0xABCD, 4, 8", 0xBC),
+        ("bfe.s32 %r, 0xABCD, 4, 8", 0xBC - 256),
+        ("bfe.s32 %r, -1, 4, 0", 0),
+        ("bfi.b32 %r, 0x15, 0xFFFF, 4, 4", 0xFF5F),
+        ("prmt.b32 %r, 0x33221180, 0x77665544, 0x8741U", 0xFF774411),
+        ("popc.b32 %r, 0xF1", 5),
+        ("shfl.sync.bfly.b32 %r, %t, 1, 31, -1", THREAD ^ 1),
+        ("shfl.sync.idx.b32 %r, %t, 3, 31, -1", THREAD - LANE + 3),
+        ("shfl.sync.idx.b32 %r, %t, 3, 0x181f, -1", THREAD // 8 * 8 + 3),
+        ("shfl.sync.up.b32 %r, %t, 2, 0, -1", np.where(LANE < 2, THREAD, THREAD - 2)),
+        (
+            "shfl.sync.down.b32 %a|%p, %t, 2, 31, -1; selp.u32 %r, %a, 0, %p",
+            (THREAD + 2) * (LANE < 30),
+        ),
+        ("vote.sync.ballot.b32 %r, %first_thread, -1", THREAD < 32),
+        ("redux.sync.max.s32 %r, %t, -1", THREAD | 31),
+        ("atom.global.gpu.relaxed.add.u32 %r, [%data], 2", 2 * THREAD),
+        ("atom.global.gpu.relaxed.cas.b32 %r, [%data], 0, 9", 9 * (THREAD > 0)),
+        ("atom.global.gpu.relaxed.exch.b32 %r, [%data], %t", np.maximum(THREAD - 1, 0)),
+        # Each thread leaves the loop at its own time, and all meet again for the barrier.
+        ("$L: add.u32 %r, %r, 1; setp.le.u32 %p, %r, %t; @%p bra $L; bar.sync 0", THREAD + 1),
+        (
+            "st.shared.u32 [%cell], %t; bar.sync 0; mad.lo.u32 %row, %laneid, 32, cells;"
+            "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r}, [%row]",
+            LANE // 4 * 8 + LANE % 4,
+        ),
+        (
+            "and.b32 %w, %t, 32; mad.lo.u32 %w, %laneid, 4, %w; mad.lo.u32 %row, %w, 4, cells;"
+            "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%row], {%t}; bar.sync 0;"
+            "ld.shared.u32 %r, [%cell]",
+            THREAD,
+        ),
+    ],
+)
+def test_instructions_compute_what_the_ptx_manual_says(lines, result):
+    assert run(lines).tolist() == (np.zeros(THREADS, int) + result).astype(np.uint32).tolist()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "add.rz.f32 %r, %t, %t",
+        "add.rn.f16 %r, %t, %t",
+        "ld.global.u8 %r, [%data]",
+        "bar.sync 1",
+        "trap",
+        "mov.u32 %r, %clock",
+        "fma.rn.f64 %d, %d, %d, %d",
+    ],
+)
+def test_an_instruction_that_is_not_implemented_is_never_skipped(line):
+    with pytest.raises(NotImplementedError, match=line.split()[0]):
+        run(line)
+
+
+WRITE = "st.shared.u32 [%cell], %t"
+NEIGHBOUR, OTHER_WARP = (f"xor.b32 %other, %cell, {4 * apart}" for apart in (1, 32))
+READ_OTHER, WRITE_OTHER = "ld.shared.u32 %r, [%other]", "st.shared.u32 [%other], %t"
+WARP_BARRIER, BARRIER = "bar.warp.sync -1", "bar.sync 0"
+
+
+@pytest.mark.parametrize(
+    ("before", "needed", "too_weak", "after"),
+    [
+        (f"{NEIGHBOUR}; {WRITE}", WARP_BARRIER, "", READ_OTHER),
+        (f"{OTHER_WARP}; {WRITE}", BARRIER, WARP_BARRIER, READ_OTHER),
+        (f"{NEIGHBOUR}; {WRITE}", WARP_BARRIER, "", WRITE_OTHER),
+        (f"{NEIGHBOUR}; {WRITE}; {BARRIER}; {READ_OTHER}", WARP_BARRIER, "", WRITE),
+        (f"{OTHER_WARP}; {WRITE}; {BARRIER}; {READ_OTHER}", BARRIER, WARP_BARRIER, WRITE),
+        # The writer's own later read must not hide the other warp's.
+        (
+            f"{OTHER_WARP}; {WRITE}; {BARRIER}; {READ_OTHER}; ld.shared.u32 %r, [%cell]",
+            BARRIER,
+            WARP_BARRIER,
+            WRITE,
+        ),
+        ("red.global.relaxed.add.u32 [%data], 1", BARRIER, "", "ld.global.u32 %r, [%data]"),
+    ],
+)
+def test_threads_race_unless_the_right_barrier_parts_them(before, needed, too_weak, after):
+    run(f"{before}; {needed}; {after}")
+    with pytest.raises(Fault, match="race"):
+        run(f"{before}; {too_weak}; {after}")
+
+
+def hand_over(barrier=BARRIER, release="release", acquire="acquire", second_barrier=BARRIER):
+    """Block 1 writes a word and raises a flag. Block 0, which starts first, waits and reads."""
+    return f"""
+        @%first_block bra $WAIT;
+        setp.eq.u32 %last_thread, %t, 63;
+        @%last_thread st.global.u32 [%data+4], 7;
+        {barrier};
+        @%first_thread atom.global.gpu.{release}.add.u32 %a, [%data], 1;
+        bra $END;
+    $WAIT:
+        @!%first_thread bra $READ;
+        ld.global.gpu.{acquire}.u32 %a, [%data];
+        setp.eq.u32 %p, %a, 0;
+        @%p bra $WAIT;
+    $READ:
+        {second_barrier};
+        ld.global.u32 %r, [%data+4];
+    $END:
+    """
+
+
+def test_a_block_can_wait_for_anothers_result():
+    assert run(hand_over(), blocks=2).tolist() == [7] * THREADS + [0] * THREADS
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [{"barrier": ""}, {"release": "relaxed"}, {"acquire": "relaxed"}, {"second_barrier": ""}],
+)
+def test_blocks_race_without_a_barrier_a_release_an_acquire_and_a_barrier(flaw):
+    with pytest.raises(Fault, match="race with an earlier write"):
+        run(hand_over(**flaw), blocks=2)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("ld.global.u32 %r, [%data+32]", "out of bounds, by thread 0 of block 0, at `ld.global"),
+        ("ld.global.u32 %r, [%data+-4]", "out of bounds"),
+        ("st.shared.u32 [%cell+772], 1", "out of bounds, by thread 63"),
+        ("ld.global.v2.u32 {%a, %r}, [%data+4]", "misaligned"),
+        ("ld.shared.u32 %r, [%cell]", "nothing has written"),
+        ("ld.global.u32 %r, [%out]", "nothing has written"),
+        ("st.global.u32 [%data], %t", "race with an earlier write, by thread 1"),
+        ("@%first_thread bra $A; bar.sync 0; bra $B; $A: bar.sync 0; $B:", "different barriers"),
+        ("@%first_thread shfl.sync.idx.b32 %r, %t, 0, 31, -1", "part of a warp"),
+        ("$L: @%first_thread atom.global.cas.b32 %a, [%data], 1, 2; bra $L", "deadlock"),
+    ],
+)
+def test_undefined_behaviour_is_a_fault(lines, message):
+    with pytest.raises(Fault, match=message):
+        run(lines)
