@@ -4,6 +4,7 @@ Neither path checks a bound as it runs. Verification has shown that every addres
 memory, and the tapes' lengths are checked here.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -13,15 +14,12 @@ from sutro_check.arrays import Ints, Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import interpreter
 from sutro_check.gridmodel.serial.compiler import compile_loop
+from sutro_check.gridmodel.serial.outline import Scope
 from sutro_check.gridmodel.serial.table import Table
 from sutro_check.gridmodel.tapes import require_tape
 
 HOT = 100_000
-"""Executions of a top-level loop's average instruction, from which compiling repays its time."""
-_OVERHEAD_INSTRUCTIONS = 10
-"""Starting LLVM on a loop takes about as long as compiling this many."""
-MAX_COMPILED_INSTRUCTIONS = 4_000
-"""In one loop. LLVM's time grows faster than the length of the code."""
+"""The interpreter runs about this many instructions while LLVM compiles one of a short loop."""
 MAX_OUTPUT_WORDS = 2**30
 
 
@@ -41,9 +39,7 @@ class SerialExecutor:
         done = 0
         for number, rows in spans.items():
             scope = table.outline.scopes[number]
-            length = scope.end - scope.first
-            repays = scope.passes * scope.period >= hot * (length + _OVERHEAD_INSTRUCTIONS)
-            if scope.parent == 0 and repays and length <= MAX_COMPILED_INSTRUCTIONS:
+            if scope.parent == 0 and _repays_compiling(scope, hot):
                 self._steps.append(partial(interpreter.interpret, code, range(done, rows.start)))
                 self._steps.append(compile_loop(table, number))
                 done = rows.stop
@@ -60,3 +56,9 @@ class SerialExecutor:
         regions = zip(self._table.listing.regions, self._table.starts.tolist(), strict=False)
         arrays = {region.name: memory[start : start + region.words] for region, start in regions}
         return arrays | {"labels": output}
+
+
+def _repays_compiling(loop: Scope, hot: int) -> bool:
+    """Fitted to timings: LLVM has a fixed cost, and its time grows as the length to the 1.5."""
+    length = loop.end - loop.first
+    return loop.passes * loop.period >= hot * (length + 10) * math.sqrt(1 + length / 250)

@@ -18,6 +18,9 @@ from sutro_check.gridmodel.serial.table import DST, Table
 
 _SMALL_WORDS = 2**16
 
+_Operand = tuple[int, int, int]
+"""A region, an address and a sweep."""
+
 
 def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]:
     """Those that use a tape, leave their mark on a kept region, or feed one that does."""
@@ -50,10 +53,6 @@ def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]
             if n in writes:
                 words.note(words.written, writes[n], n)
     return needed
-
-
-_Operand = tuple[int, int, int]
-"""A region, an address and a sweep."""
 
 
 class _Words:
