@@ -59,7 +59,7 @@ def show_measurement(own: Gpu, claim: Gpu | None = None) -> None:
     out.print()
     print_table(out, (["Reading", "Value"], [[*row] for row in own.details.items()]))
     for label, gpu in (("Measured", own), ("All runs", claim)):
-        if gpu and (gpu is own or (gpu.energy_mj, gpu.reason) != (own.energy_mj, own.reason)):
+        if gpu:
             _fact(out, label, facts.gpu_cost(gpu) if gpu.reason else facts.gpu_figures(gpu))
 
 

@@ -1,0 +1,107 @@
+"""Whether the graph that is timed computes what the entry claims."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sutro_check import parity, probes
+from sutro_check.arrays import Outputs
+from sutro_check.data.draws import Draw, Inputs, accuracy_on
+from sutro_check.energy import tasks
+from sutro_check.errors import LearnerError
+from sutro_check.runner import Case, Runner, checked, draw_title
+from sutro_check.worker.client import Job
+
+_TRIES = 3
+_Rearrange = Callable[[Draw, np.random.Generator], probes.Rearranged]
+
+
+def expected_outputs(runner: Runner) -> list[parity.Expected] | None:
+    """On the declared draws; None if the entry claims only its accuracy."""
+    if runner.submission.manifest.claim("gpu") == "accuracy":
+        return None
+    runs = zip(runner.submission.draws, runner.declared(runner.implementations()[0]), strict=True)
+    return [
+        parity.Expected.of(draw_title(index, draw.seed), outputs)
+        for index, (draw, outputs) in enumerate(runs)
+    ]
+
+
+@dataclass(frozen=True)
+class Examiner:
+    runner: Runner
+    job: Job
+    expected: list[parity.Expected] | None
+
+    def before_timing(self) -> list[str]:
+        return _found({"before timing": self._on_declared_draws()})
+
+    def after_timing(self) -> list[str]:
+        return _found(
+            {
+                "after timing": self._on_declared_draws(),
+                "with the queries shuffled": self._following(probes.shuffled_queries),
+                "with the classes renumbered": self._following(probes.renumbered_classes),
+            }
+        )
+
+    def _on_declared_draws(self) -> str | None:
+        draws, manifest = self.runner.submission.draws, self.runner.submission.manifest
+        found = [self._replayed(draw.inputs) for draw in draws]
+        if problem := self._malformed(found) or self._disagreement(found, self.expected):
+            return problem
+        accuracy, target = accuracy_on(draws, found), manifest.accuracy_target
+        return None if accuracy.meets(target) else f"it got {accuracy}, short of {target}%"
+
+    def _following(self, rearrange: _Rearrange) -> str | None:
+        """As in the gate's own probes, one unlucky draw is forgiven; wrong bits are not."""
+        generator, failure = np.random.default_rng(), None
+        for draw in self.runner.submission.draws[:_TRIES]:
+            probe = rearrange(draw, generator)
+            before, after = self._replayed(draw.inputs), self._replayed(probe.inputs)
+            if problem := self._malformed([before, after]) or self._disagreement(
+                [after], self._on_the_cpu(probe.inputs)
+            ):
+                return problem
+            failure = probes.failure_to_follow(draw, probe, before["labels"], after["labels"])
+            if not failure:
+                break
+        return failure
+
+    def _on_the_cpu(self, inputs: Inputs) -> list[parity.Expected] | None:
+        first = self.runner.implementations()[0]
+        if first == "gpu" or self.runner.submission.manifest.claim("gpu") != "bits":
+            return None
+        title = "a rearranged draw"
+        [outputs] = self.runner.run(first, [Case(title, lambda: inputs)], title)
+        return [parity.Expected.of(title, outputs)]
+
+    def _replayed(self, inputs: Inputs) -> Outputs:
+        outputs: Outputs = self.job.call(tasks.outputs, dict[str, np.ndarray], inputs=list(inputs))
+        return outputs
+
+    def _malformed(self, found: list[Outputs]) -> str | None:
+        try:
+            for outputs in found:
+                checked(outputs, self.runner.tier.test_rows, "it")
+        except LearnerError as error:
+            return f"{error}, and every replay must write them all"
+        return None
+
+    def _disagreement(
+        self, found: list[Outputs], expected: list[parity.Expected] | None
+    ) -> str | None:
+        if expected is None:
+            return None
+        agreement = parity.compare(found, expected, ("graph", self.runner.implementations()[0]))
+        claim = self.runner.submission.manifest.claim("gpu")
+        return None if agreement.supports(claim) else agreement.shortfall
+
+
+def _found(problems: dict[str, str | None]) -> list[str]:
+    return [
+        f"the graph is wrong {when}: {' '.join(problem.split()):.500}"
+        for when, problem in problems.items()
+        if problem
+    ]

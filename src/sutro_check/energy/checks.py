@@ -1,0 +1,163 @@
+"""Whether a measurement counts. Each check returns what is wrong, in words, or None."""
+
+import re
+import statistics
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sutro_check.energy import figures
+from sutro_check.energy.readings import Card, Measurement, Plan, Timing, Trial, Trials
+
+SHAM_SHARE = 0.05
+SPREAD = 0.10
+UNSEEN_SHARE = 0.20
+LAUNCH_S, WARM_SPEEDUP = 8e-6, 3
+"""What a task may save, and how much faster it may then be, by running among many."""
+IDLE_BUSY_PERCENT = 5
+A100_J_PER_TERAOP, A100_TERAOPS_PER_S = (6, 11), (15, 23)
+OTHER_J_PER_TERAOP = (2, 40)
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """What a plan's windows must reach."""
+
+    window_s: float
+    step_share: float
+
+
+# The H32 report's own trials have a step of 4% of their net energy.
+RESOLUTION: dict[Plan, Resolution] = {
+    "standard": Resolution(10, 0.02),
+    "report": Resolution(0, 0.05),
+}
+
+
+def failures(measurement: Measurement) -> dict[str, str]:
+    """Each check that fails, by name, causes before their effects. Empty if it is valid."""
+    found = {"outputs": "; ".join(measurement.wrong_outputs) or None}
+    if timing := measurement.timing:
+        found |= {
+            "memory": remembering(timing) or skipping(timing, measurement.tasks_per_replay),
+            "processes": other_processes(timing),
+            "idle": busy_while_stopped(timing),
+            "counter": (frozen := frozen_counter(timing)),
+        }
+        if not frozen:
+            found["sensor"] = faulty_sensor(timing.sensor, measurement.card)
+            found["resolution"] = too_coarse(timing.trials, measurement.plan)
+        if not frozen and all(trial.net_j > 0 for trial in timing.trials.timed):
+            found |= {"sham": loud_sham(timing.trials), "spread": wide_spread(timing.trials)}
+    return {name: problem for name, problem in found.items() if problem}
+
+
+def blame_the_learner(failed: Collection[str]) -> bool:
+    """Whether these checks fail by the code's fault, and not by the state of the card."""
+    return "outputs" in failed or ("memory" in failed and "processes" not in failed)
+
+
+def calibrated(card: Card) -> bool:
+    """Whether a band for the sensor check has been published for this kind of card."""
+    return bool(re.search(r"\bA100\b", card.name))
+
+
+def remembering(timing: Timing) -> str | None:
+    unseen, repeated = map(statistics.median, (timing.unseen_s, timing.repeated_s))
+    if abs(unseen - repeated) <= UNSEEN_SHARE * repeated:
+        return None
+    return (
+        f"a task takes {1000 * unseen:.4g} ms on new inputs and {1000 * repeated:.4g} ms on "
+        f"repeated ones, over {UNSEEN_SHARE:.0%} apart: keep no result between tasks"
+    )
+
+
+def skipping(timing: Timing, tasks_per_replay: int) -> str | None:
+    """A graph's tasks share their output buffers, so only the clock shows that they all ran."""
+    alone_ms = 1000 * statistics.median(timing.repeated_s)
+    timed_ms = min(
+        figures.Cost.of(trial, tasks_per_replay).time_ms for trial in timing.trials.timed
+    )
+    if timed_ms * WARM_SPEEDUP >= alone_ms - 1000 * LAUNCH_S:
+        return None
+    return (
+        f"a task takes {alone_ms:.4g} ms alone and {timed_ms:.4g} ms in the trials: "
+        "do the whole task in every call"
+    )
+
+
+def other_processes(timing: Timing) -> str | None:
+    most = max(window.status.processes for trial in timing.every_trial for window in trial.windows)
+    return f"{most} processes were on the board: measure it alone" if most > 1 else None
+
+
+def busy_while_stopped(timing: Timing) -> str | None:
+    """Stopping a process does not stop the kernels that it has queued."""
+    idle = [w for trial in timing.every_trial for w in (trial.idle_before, trial.idle_after)]
+    busy = max(window.status.busy_percent or 0 for window in idle)
+    if busy <= IDLE_BUSY_PERCENT:
+        return None
+    return f"the board was {busy}% busy in an idle window, which raises the baseline"
+
+
+def frozen_counter(timing: Timing) -> str | None:
+    """An active window of the report's plan may be shorter than a step, and is merely coarse."""
+    for trial in timing.every_trial:
+        if min(trial.idle_before.joules, trial.idle_after.joules) <= 0 or trial.active.joules < 0:
+            return "the energy counter stopped or ran backwards, so the energy was not measured"
+    return None
+
+
+def faulty_sensor(sensor: Trial, card: Card) -> str | None:
+    energy, speed = figures.sensor_j_per_teraop(sensor), figures.sensor_teraops_per_s(sensor)
+    least, most = A100_J_PER_TERAOP if calibrated(card) else OTHER_J_PER_TERAOP
+    if not least <= energy <= most:
+        return (
+            f"the sensor reads a matrix product at {energy:.3g} J per 10¹² operations, and a "
+            f"sound one reads {least} to {most}: use another board"
+        )
+    least, most = A100_TERAOPS_PER_S
+    if calibrated(card) and not least <= speed <= most:
+        return (
+            f"a matrix product ran at {speed:.3g} TFLOP/s, and an A100 gives {least} to {most}: "
+            "check its clocks and power limit"
+        )
+    return None
+
+
+def too_coarse(trials: Trials, plan: Plan) -> str | None:
+    needed = RESOLUTION[plan]
+    shortest = min(window.seconds for trial in trials.timed for window in trial.windows)
+    worst = max(trials.timed, key=lambda trial: trial.step_share)
+    if shortest < needed.window_s:
+        return f"a window lasted {shortest:.3g} s, and the least is {needed.window_s:g} s"
+    if worst.step_share < needed.step_share:
+        return None
+    return (
+        f"the task drew {worst.net_w:.3g} W above idle for {worst.active.seconds:.3g} s: too "
+        f"little, as one step of the counter must be under {needed.step_share:.0%} of the energy"
+        + ("; the standard plan has longer windows" if plan == "report" else "")
+    )
+
+
+def loud_sham(trials: Trials) -> str | None:
+    share = sham_share(trials)
+    if abs(share) <= SHAM_SHARE:
+        return None
+    return (
+        f"a trial that ran nothing read {share:+.1%} of the task's energy, and the limit is "
+        f"{SHAM_SHARE:.0%}: let the board's temperature settle"
+    )
+
+
+def sham_share(trials: Trials) -> float:
+    """In watts, since the two windows' lengths are only about equal."""
+    return trials.sham.net_w / statistics.fmean(trial.net_w for trial in trials.timed)
+
+
+def wide_spread(trials: Trials) -> str | None:
+    costs = [figures.Cost.of(trial, 1) for trial in trials.timed]
+    series = {"energies": [c.energy_mj for c in costs], "times": [c.time_ms for c in costs]}
+    for what, values in series.items():
+        if (spread := (max(values) - min(values)) / statistics.median(values)) > SPREAD:
+            return f"the trials' {what} spread over {spread:.1%}, and the limit is {SPREAD:.0%}"
+    return None

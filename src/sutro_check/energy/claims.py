@@ -1,0 +1,84 @@
+"""What an entry's measurements amount to, for each kind of card."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from sutro_check.energy import checks, details, figures, store
+from sutro_check.energy.readings import Measurement
+from sutro_check.evidence.steps import Step
+from sutro_check.result import Gpu
+from sutro_check.submission.folder import Submission
+from sutro_check.views import facts
+
+SHORTFALL = 0.25
+"""How far under the gate's own reading a claim may be. Boards of one kind differ by about 9%."""
+
+
+def of(stored: Sequence[Step[Measurement]], submission: Submission) -> list[Gpu]:
+    """One claim for each kind of card. The entry's headline comes first.
+
+    That is a valid one if there is any, then an A100's, as the records are, then the latest.
+    """
+    kinds: dict[str, list[Step[Measurement]]] = {}
+    for step in stored:
+        name = step.record.card.name
+        kinds[name] = [*kinds.pop(name, []), step]
+    ranked = [(_on_one_kind(steps, submission), steps) for steps in reversed(kinds.values())]
+    ranked.sort(key=lambda c: (c[0].status != "valid", not checks.calibrated(c[1][0].record.card)))
+    return [claim for claim, _ in ranked]
+
+
+def headline(claims: Sequence[Gpu]) -> Gpu:
+    """The first claim, with a row for each of the others."""
+    first, *others = claims
+    rows = {f"On {other.card}": facts.gpu_cost(other) for other in others}
+    return msgspec.structs.replace(first, details=first.details | rows)
+
+
+def pooled(measurements: Sequence[Measurement]) -> Gpu:
+    """The mean over every valid measurement, so that measuring again can't pick a lucky one.
+
+    Wrong outputs, even once, leave no figure: the same code gave them.
+    """
+    judged = [(measurement, checks.failures(measurement)) for measurement in measurements]
+    valid = [measurement for measurement, failures in judged if not failures]
+    wrong = [(measurement, failures) for measurement, failures in judged if "outputs" in failures]
+    if wrong or not valid:
+        latest, failures = (wrong or judged)[-1]
+        reason = "; ".join(failures.values())
+        return Gpu(latest.card.name, "invalid", reason, details=details.of_readings(latest))
+    trials = [cost for measurement in valid for cost in figures.costs(measurement)]
+    cost, latest = figures.mean(trials), valid[-1]
+    rows = details.of_costs(trials) | details.of_readings(latest)
+    return Gpu(latest.card.name, "valid", "", cost.time_ms, cost.energy_mj, details=rows)
+
+
+def overclaim(claim: Gpu, own: Gpu) -> str | None:
+    """How a valid claim is too far under a valid reading of the gate's; None if it is fair."""
+    figures_by_unit = {"mJ": (claim.energy_mj, own.energy_mj), "ms": (claim.time_ms, own.time_ms)}
+    for unit, (claimed, found) in figures_by_unit.items():
+        if claimed and found and claimed < (1 - SHORTFALL) * found:
+            return (
+                f"the stored readings give {claimed:.4g} {unit}, which is "
+                f"{1 - claimed / found:.0%} under the {found:.4g} {unit} measured here, and the "
+                f"limit is {SHORTFALL:.0%}"
+            )
+    return None
+
+
+def _on_one_kind(steps: list[Step[Measurement]], submission: Submission) -> Gpu:
+    current = [step for step in steps if not store.why_stale(step.record, submission)]
+    used = current or steps[-1:]
+    claim = pooled([step.record for step in used])
+    valid = sum(not checks.failures(step.record) for step in current)
+    claim.details |= {
+        "Measurements": f"{valid} valid, {len(current) - valid} invalid, "
+        f"{len(steps) - len(current)} stale",
+        "Latest measured": f"{used[-1].utc:%Y-%m-%d}",
+        "Software": ", ".join(" ".join(pair) for pair in used[-1].software.items())[:500],
+    }
+    if current:
+        return claim
+    reason = f"{store.why_stale(steps[-1].record, submission)}: run `sutro-check measure`"
+    return msgspec.structs.replace(claim, status="stale", reason=reason)

@@ -1,0 +1,51 @@
+"""The time and energy of one task, from trials."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sutro_check.energy.readings import Measurement, Trial
+
+SENSOR_SIDE = 4096
+_SENSOR_TERAOPS = 2 * SENSOR_SIDE**3 / 1e12
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one task."""
+
+    energy_mj: float
+    """Above idle."""
+    gross_energy_mj: float
+    time_ms: float
+    """By the judge's clock, between its two readings of the counter."""
+    cuda_time_ms: float
+
+    @classmethod
+    def of(cls, trial: Trial, tasks_per_replay: int) -> "Cost":
+        totals = (trial.net_j, trial.active.joules, trial.active.seconds, trial.cuda_s)
+        return cls(*(1000 * total / (trial.replays * tasks_per_replay) for total in totals))
+
+
+def costs(measurement: Measurement) -> list[Cost]:
+    """One for each timed trial."""
+    trials = measurement.timing.trials.timed if measurement.timing else []
+    return [Cost.of(trial, measurement.tasks_per_replay) for trial in trials]
+
+
+def mean(trials: Sequence[Cost]) -> Cost:
+    columns = zip(*(vars(cost).values() for cost in trials), strict=True)
+    return Cost(*map(statistics.fmean, columns))
+
+
+def energy_stddev_mj(trials: Sequence[Cost]) -> float:
+    """The sample standard deviation."""
+    return statistics.stdev(cost.energy_mj for cost in trials)
+
+
+def sensor_j_per_teraop(sensor: Trial) -> float:
+    return sensor.net_j / (sensor.replays * _SENSOR_TERAOPS)
+
+
+def sensor_teraops_per_s(sensor: Trial) -> float:
+    return sensor.replays * _SENSOR_TERAOPS / sensor.active.seconds

@@ -1,0 +1,129 @@
+"""A whole measurement, from an entry to its raw readings."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+
+from sutro_check import card
+from sutro_check.data.draws import pilot_draws
+from sutro_check.energy import behaviour, board, figures, store, tasks
+from sutro_check.energy.board import Board
+from sutro_check.energy.meter import LONGEST_WINDOW_S, Meter
+from sutro_check.energy.readings import (
+    Code,
+    Count,
+    Measurement,
+    Plan,
+    Seconds,
+    Text,
+    Timing,
+    Trial,
+)
+from sutro_check.errors import InputError, LearnerError, UnavailableError
+from sutro_check.runner import GPU_TIME_FACTOR, Runner
+from sutro_check.worker.client import Job
+
+SHORTEST_REPLAY_S = 1e-3
+"""Launching a graph costs some microseconds, so a graph holds enough tasks to last this long."""
+MOST_TASKS_PER_REPLAY = 500
+UNSEEN_DRAWS = 7
+
+
+class CaptureError(LearnerError):
+    """`gpu` runs, but not in a CUDA graph. Only a measurement needs it to."""
+
+
+@contextlib.contextmanager
+def taking_the_board(runner: Runner) -> Iterator[Board]:
+    """The board that the entry's `gpu` function runs on, with other entries kept off it."""
+    if "gpu" not in runner.implementations():
+        raise InputError("there is nothing to measure: the entry's learner.py has no gpu()")
+    if reason := card.why_no_card():
+        raise UnavailableError(f"not measured: {reason}")
+    with card.exclusive():
+        with _job(runner, "finding the card") as job:
+            name, uuid = job.call(tasks.identify, tuple[str, str])
+        with board.opened(name, uuid) as found:
+            yield found
+
+
+def measure(runner: Runner, found: Board, plan: Plan) -> Measurement:
+    """Whether the readings count is for `checks` to say."""
+    submission, timing = runner.submission, None
+    expected = behaviour.expected_outputs(runner)
+    with _job(runner, "gpu() in a CUDA graph") as job:
+        runner.progress("capturing the graph", 0, 1)
+        tasks_per_replay = _capture(runner, job, plan)
+        code = _code(job)
+        examiner = behaviour.Examiner(runner, job, expected)
+        wrong_outputs = examiner.before_timing()
+        if worth_timing := not wrong_outputs:
+            unseen_s, repeated_s = _unseen_and_repeated(runner, job)
+            job.call(tasks.time_one_task, Seconds, inputs=list(submission.draws[0].inputs))
+            trials = _meter(runner, job, found).trials(plan)
+            wrong_outputs = examiner.after_timing()
+    if worth_timing:  # last, because it heats the board
+        timing = Timing(trials, _sensor_trial(runner, found), unseen_s, repeated_s)
+    return Measurement(
+        plan, submission.source_sha256, found.card, code, tasks_per_replay, wrong_outputs, timing
+    )
+
+
+def _capture(runner: Runner, job: Job, plan: Plan) -> int:
+    """Returns how many tasks the timed graph holds."""
+    inputs = list(runner.submission.draws[0].inputs)
+    job.call(tasks.prepare, None, inputs=inputs, device=card.DEVICE)
+    try:
+        job.call(tasks.capture, None, tasks_per_replay=1)
+    except LearnerError as error:
+        raise CaptureError(
+            f"{error}\nTo be measured, gpu() must be capturable: no .item(), .cpu() or shape that "
+            "depends on the data. Move uploads and other data-free work to gpu_setup()"
+        ) from None
+    # The first replay also uploads the graph.
+    task_s = min(job.call(tasks.time_one_task, Seconds, inputs=inputs) for _ in range(2))
+    if plan == "report" or task_s >= SHORTEST_REPLAY_S:
+        return 1
+    count: int = math.ceil(
+        SHORTEST_REPLAY_S / max(task_s, SHORTEST_REPLAY_S / MOST_TASKS_PER_REPLAY)
+    )
+    job.call(tasks.capture, None, tasks_per_replay=count)
+    return count
+
+
+def _code(job: Job) -> Code:
+    cuda, modules, ptx_sha256, peak_bytes = job.call(
+        tasks.describe, tuple[Text, list[str], dict[Text, Text], Count]
+    )
+    ran = {name: digest for name, digest in store.kernel_hashes().items() if name in modules}
+    return Code(cuda, ran, ptx_sha256, peak_bytes)
+
+
+def _unseen_and_repeated(runner: Runner, job: Job) -> tuple[list[float], list[float]]:
+    unseen_s, repeated_s = list[float](), list[float]()
+    draws = pilot_draws(runner.tier, runner.submission.manifest.seeds)
+    for draw in itertools.islice(draws, UNSEEN_DRAWS):
+        for times_s in (unseen_s, repeated_s):
+            times_s.append(job.call(tasks.time_one_task, Seconds, inputs=list(draw.inputs)))
+    return unseen_s, repeated_s
+
+
+def _sensor_trial(runner: Runner, found: Board) -> Trial:
+    """In a process of its own, which the submission has had no chance to alter."""
+    runner.progress("checking the sensor", 0, 1)
+    with _job(runner, "the sensor check") as job:
+        job.call(tasks.capture_sensor_load, None, side=figures.SENSOR_SIDE, device=card.DEVICE)
+        return _meter(runner, job, found).short_trial()
+
+
+def _meter(runner: Runner, job: Job, found: Board) -> Meter:
+    def replay(replays: int) -> float:
+        cuda_s: float = job.call(tasks.replay, Seconds, replays=replays)
+        return cuda_s
+
+    return Meter(found, replay, job.paused, runner.progress)
+
+
+def _job(runner: Runner, title: str) -> contextlib.AbstractContextManager[Job]:
+    return runner.worker.job(title, runner.limits.time_s * GPU_TIME_FACTOR + 2 * LONGEST_WINDOW_S)

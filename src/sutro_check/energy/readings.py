@@ -1,0 +1,158 @@
+"""What a measurement stores: raw readings, and no figure. Each figure is a property of them."""
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from sutro_check.evidence.records import Record
+
+COUNTER_STEP_S = 0.1
+"""How often the board's energy counter moves."""
+TRIALS = 3
+
+Plan: TypeAlias = Literal["standard", "report"]
+
+# Stored readings are untrusted. These bounds keep all arithmetic on them finite.
+Seconds: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Positive: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**40)]
+Text: TypeAlias = Annotated[str, msgspec.Meta(max_length=1_000)]
+
+
+class Status(Record, frozen=True):
+    """The board as a window closes. None is for what it does not report."""
+
+    processes: Count
+    """With the one under measurement."""
+    busy_percent: Count | None
+    temperature_c: Count | None
+    sm_clock_mhz: Count | None
+    memory_clock_mhz: Count | None
+    throttle_reasons: Count | None
+    """NVML's bit mask."""
+
+
+class Window(Record, frozen=True):
+    """Two readings of the counter, each stamped with the middle of its call."""
+
+    start_mj: Count
+    start_s: Seconds
+    end_mj: Count
+    end_s: Seconds
+    status: Status
+
+    def __post_init__(self) -> None:
+        if self.seconds < 1e-6:
+            raise ValueError("a window must end after it starts")
+
+    @property
+    def seconds(self) -> float:
+        return self.end_s - self.start_s
+
+    @property
+    def joules(self) -> float:
+        return (self.end_mj - self.start_mj) / 1000
+
+    @property
+    def watts(self) -> float:
+        return self.joules / self.seconds
+
+
+class Trial(Record, frozen=True):
+    idle_before: Window
+    active: Window
+    idle_after: Window
+    replays: Count
+    cuda_s: Seconds
+    """The active window by the worker's own CUDA events."""
+
+    def __post_init__(self) -> None:
+        before, active, after = self.windows
+        if before.end_s > active.start_s or active.end_s > after.start_s:
+            raise ValueError("a trial's idle windows must lie on either side of its active one")
+
+    @property
+    def windows(self) -> tuple[Window, Window, Window]:
+        return self.idle_before, self.active, self.idle_after
+
+    @property
+    def idle_w(self) -> float:
+        return (self.idle_before.watts + self.idle_after.watts) / 2
+
+    @property
+    def net_w(self) -> float:
+        return self.active.watts - self.idle_w
+
+    @property
+    def net_j(self) -> float:
+        """Above idle, and negative if that is what was read."""
+        return self.net_w * self.active.seconds
+
+    @property
+    def step_share(self) -> float:
+        """One step of the counter, as a share of the net energy."""
+        return self.active.watts * COUNTER_STEP_S / self.net_j if self.net_j > 0 else float("inf")
+
+
+class Trials(Record, frozen=True):
+    sizing: list[Trial]
+    """Too short for the counter's steps. They chose the windows' length, and count for nothing."""
+    timed: Annotated[list[Trial], msgspec.Meta(min_length=TRIALS, max_length=TRIALS)]
+    sham: Trial
+
+    def __post_init__(self) -> None:
+        pairs = zip(self.timed, [*self.timed[1:], self.sham], strict=True)
+        if any(first.active.end_s > second.active.start_s for first, second in pairs):
+            raise ValueError("the trials must follow one another")
+
+
+class Timing(Record, frozen=True):
+    trials: Trials
+    sensor: Trial
+    """Of the matrix product whose energy is known."""
+    unseen_s: Annotated[list[Seconds], msgspec.Meta(min_length=1)]
+    """Single tasks on inputs that the worker had never had."""
+    repeated_s: Annotated[list[Seconds], msgspec.Meta(min_length=1)]
+    """The same inputs again."""
+
+    def __post_init__(self) -> None:
+        if not all(trial.replays for trial in (*self.trials.timed, self.sensor)):
+            raise ValueError("only the sham trial may have no replays")
+
+    @property
+    def every_trial(self) -> list[Trial]:
+        return [*self.trials.timed, self.trials.sham, self.sensor]
+
+
+class Card(Record, frozen=True):
+    name: Text
+    """Cards of one name are one kind: "NVIDIA A100-SXM4-40GB", say."""
+    uuid: Text
+    driver: Text
+    power_limit_mw: Count | None
+
+
+class Code(Record, frozen=True):
+    """What the worker ran."""
+
+    cuda: Text
+    kernel_sha256: dict[Text, Text]
+    """Of each file in this package's kernels/ that it imported."""
+    ptx_sha256: dict[Text, Text]
+    peak_memory_bytes: Count
+
+
+class Measurement(Record, frozen=True):
+    plan: Plan
+    source_sha256: Text
+    card: Card
+    code: Code
+    tasks_per_replay: Positive
+    wrong_outputs: Annotated[list[Text], msgspec.Meta(max_length=10)]
+    """Each way in which the replayed graph fell short of the entry's claim."""
+    timing: Timing | None
+    """None if the outputs were wrong from the start, so that there was nothing worth timing."""
+
+    def __post_init__(self) -> None:
+        if self.timing is None and not self.wrong_outputs:
+            raise ValueError("a measurement whose outputs were right must have a timing")

@@ -1,0 +1,139 @@
+"""A board with a clock of its own. It stands in for libnvidia-ml, so the real pynvml runs."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import pynvml
+import pytest
+
+from sutro_check.energy import board, figures
+from sutro_check.energy.meter import Meter
+from sutro_check.energy.readings import Code, Measurement, Plan, Timing
+
+A100, H100, H200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVIDIA H200"
+UUID = "00000000-1111-2222-3333-444444444444"
+SENSOR_TERAOPS = 2 * figures.SENSOR_SIDE**3 / 1e12
+_STEP_S, _READ_S = 0.1, 0.003
+
+
+@dataclass
+class SimulatedBoard:
+    """By default, the H32 report's board under the report's kernel."""
+
+    name: str = A100
+    idle_w: float = 60
+    task_w: float = 25
+    """Above idle."""
+    sensor_j_per_teraop: float = 8.5
+    sensor_teraops_per_s: float = 19
+    drift_w: Callable[[float], float] = lambda _: 0
+    """Added to the power, as a function of the time."""
+    scale: float = 1
+    """What the counter shows for each true joule."""
+    frozen_from_s: float = math.inf
+    processes: Callable[[float], int] = lambda _: 1
+    unstopped_w: float = 0
+    """What the learner's process burns whenever it is not stopped."""
+    queued_w: float = 0
+    """What it burns while it is stopped, by kernels that it left in the queue."""
+    mig: bool = False
+    errors: dict[str, int] = field(default_factory=dict)
+    """NVML's error codes, by the name of the C function that returns them."""
+    now_s: float = 0
+    reads: int = 0
+    stopped: bool = False
+    _true_j: float = 1000
+    _counter_mj: int = 0
+
+    def monotonic(self) -> float:
+        return self.now_s
+
+    def sleep(self, seconds: float, load_w: float = 0) -> None:
+        """The counter shows the energy up to the last whole step."""
+        end_s = self.now_s + seconds
+        base_w = self.idle_w + load_w + (self.queued_w if self.stopped else self.unstopped_w)
+        while self.now_s < end_s:
+            step_s = (math.floor(self.now_s / _STEP_S + 1e-6) + 1) * _STEP_S
+            until_s = min(step_s, end_s)
+            self._true_j += (base_w + self.drift_w(self.now_s)) * (until_s - self.now_s)
+            self.now_s = until_s
+            if until_s == step_s and step_s < self.frozen_from_s:
+                self._counter_mj = int(1000 * self.scale * self._true_j)
+
+    def run_tasks(self, seconds: float) -> float:
+        self.sleep(seconds, self.task_w)
+        return seconds
+
+    def run_products(self, count: int) -> float:
+        seconds = count * SENSOR_TERAOPS / self.sensor_teraops_per_s
+        self.sleep(seconds, self.sensor_j_per_teraop * self.sensor_teraops_per_s)
+        return seconds
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self.stopped = True
+        yield
+        self.stopped = False
+
+    def install(self, patch: pytest.MonkeyPatch) -> None:
+        patch.setattr(board, "time", self)
+        patch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
+        patch.setattr(pynvml, "_nvmlGetFunctionPointer", self._c_function)
+
+    def measurement(self, task_s: float = 0.134, plan: Plan = "standard") -> Measurement:
+        """The real meter's readings, with no worker: the graph is taken to be right."""
+        with pytest.MonkeyPatch.context() as patch:
+            self.install(patch)
+            with board.opened(self.name, UUID) as found:
+
+                def meter(replay: Callable[[int], float]) -> Meter:
+                    return Meter(found, replay, self.paused, lambda *_: None)
+
+                trials = meter(lambda count: self.run_tasks(count * task_s)).trials(plan)
+                timing = Timing(trials, meter(self.run_products).short_trial(), [task_s], [task_s])
+        return Measurement(plan, "", found.card, Code("12.8", {}, {}, 0), 1, [], timing)
+
+    def _c_function(self, name: str) -> Callable[..., int]:
+        def function(*arguments: Any) -> int:
+            # pynvml passes buffers as they are, and other results by reference.
+            given = [getattr(argument, "_obj", argument) for argument in arguments]
+            return self.errors.get(name) or self._answer(name.removeprefix("nvml"), *given)
+
+        return function
+
+    def _answer(self, name: str, *given: Any) -> int:
+        match name:
+            case "InitWithFlags" | "Shutdown" | "DeviceGetGraphicsRunningProcesses_v3":
+                pass
+            case "DeviceGetHandleByUUID":
+                if given[0].value != f"GPU-{UUID}".encode():
+                    return int(pynvml.NVML_ERROR_NOT_FOUND)
+            case "SystemGetDriverVersion":
+                given[0].value = b"580.95.05"
+            case "DeviceGetTotalEnergyConsumption":
+                self.reads += 1
+                self.sleep(_READ_S / 2)
+                given[1].value = self._counter_mj
+                self.sleep(_READ_S / 2)
+            case "DeviceGetComputeRunningProcesses_v3":
+                given[1].value = self.processes(self.now_s)
+                if given[1].value and given[2] is None:
+                    return int(pynvml.NVML_ERROR_INSUFFICIENT_SIZE)
+            case "DeviceGetUtilizationRates":
+                given[1].gpu = 100 if self.stopped and self.queued_w else 0
+            case "DeviceGetTemperature":
+                given[2].value = 41
+            case "DeviceGetClockInfo":
+                given[2].value = 1410 if given[1].value == pynvml.NVML_CLOCK_SM else 1215
+            case _:
+                given[1].value = {
+                    "DeviceGetName": self.name.encode(),
+                    "DeviceGetUUID": f"GPU-{UUID}".encode(),
+                    "DeviceGetEnforcedPowerLimit": 400_000,
+                    "DeviceGetMigMode": self.mig,
+                    "DeviceGetCurrentClocksEventReasons": 0,
+                }[name]
+        return int(pynvml.NVML_SUCCESS)

@@ -1,0 +1,62 @@
+"""An entry for the simulated card. Its one kernel is the template's learner, and takes 0.2 ms."""
+
+import re
+from pathlib import Path
+
+from sutro_check.submission.new import create
+
+TASK_S = 200e-6
+
+# The fault is read from a file, so that one warm worker can serve every fault.
+_GPU = """
+
+def gpu_setup(tier, variance_floor):
+    import pathlib
+
+    import torch
+
+    import sutro_check.kernels.plan  # as an entry that runs the package's kernels does
+
+    file = pathlib.Path({fault_file!r})
+    fault = file.read_text() if file.exists() else None
+    labels = torch.zeros(tier.test_rows, dtype=torch.int64)
+    return dict(fault=fault, labels=labels, calls=0, runs=0, seen={{}})
+
+
+def gpu(train_images, train_labels, test_images, setup, variance_floor):
+    import torch
+
+    from sutro_check.testing.simulated.cuda import launch, spend
+
+    fault, labels, seen = setup["fault"], setup["labels"], setup["seen"]
+
+    def kernel():
+        arrays = [tensor.numpy() for tensor in (train_images, train_labels, test_images)]
+        part = {{"stale queries": arrays[:2], "stale labels": arrays[::2]}}.get(fault, arrays)
+        key = b"".join(array.tobytes() for array in part)
+        spend(1e-6 if fault == "remembers" and key in seen else {task_s})
+        if key not in seen:
+            seen[key] = torch.from_numpy(reference(*arrays, variance_floor))
+        labels.copy_(seen[key])
+        setup["runs"] += 1
+        if fault == "one label off" or (fault == "wears out" and setup["runs"] > 150):
+            labels[7] = (labels[7] + 1) % 10
+        if fault == "changes its inputs":
+            train_labels.zero_()
+
+    if fault == "synchronises":
+        train_labels[0].item()
+    setup["calls"] += 1  # the warm-up, the graph of one task, and then the graph of many
+    if setup["calls"] <= {{"runs only once": 1, "skips copies": 3}}.get(fault, 1000):
+        launch(kernel)
+    return labels
+"""
+
+
+def write(folder: Path, fault_file: Path, claim: str = "bits") -> Path:
+    create(folder)
+    learner, manifest = folder / "learner.py", folder / "submission.toml"
+    learner.write_text(learner.read_text() + _GPU.format(fault_file=str(fault_file), task_s=TASK_S))
+    text = re.sub(r"(?m)^seeds = \[[^]]*]", f"seeds = {[*range(101, 112)]}", manifest.read_text())
+    manifest.write_text(text.partition("\n[parity]")[0] + f'\n[parity]\ngpu = "{claim}"\n')
+    return folder

@@ -1,0 +1,67 @@
+"""Gives this process, and its workers, a simulated card."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pytest
+
+from sutro_check import card
+from sutro_check.energy import tasks
+from sutro_check.testing.simulated.board import SENSOR_TERAOPS, UUID, SimulatedBoard
+from sutro_check.worker.child import Learner
+from sutro_check.worker.client import Job
+
+
+def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
+    real_call, real_paused = Job.call, Job.paused
+    process_ids: dict[Job, int] = {}
+    sensor_jobs: set[Job] = set()
+
+    def call(job: Job, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
+        if task.__module__ == tasks.__name__ and job not in process_ids:
+            product_s = SENSOR_TERAOPS / board.sensor_teraops_per_s
+            process_ids[job] = real_call(job, _enter, int, name=board.name, product_s=product_s)
+        if task is tasks.capture_sensor_load:
+            sensor_jobs.add(job)
+        value = real_call(job, task, returns, **arguments)
+        if task is tasks.replay and job in sensor_jobs:
+            board.run_products(arguments["replays"])
+        elif task is tasks.replay:
+            board.run_tasks(value)
+        return value
+
+    @contextlib.contextmanager
+    def paused(job: Job) -> Iterator[None]:
+        with real_paused(job), board.paused():
+            process = psutil.Process(process_ids[job])
+            while process.status() != psutil.STATUS_STOPPED:  # the signal is on its way
+                os.sched_yield()
+            yield
+
+    board.install(patch)
+    patch.setattr(Job, "call", call)
+    patch.setattr(Job, "paused", paused)
+    patch.setattr(card, "DEVICE", "cpu")
+    patch.setattr(card, "why_no_card", lambda: None)
+
+
+def install_in_the_gate(patch: pytest.MonkeyPatch, scratch: Path, **board: object) -> None:
+    """For the pytest processes that this one starts. `board` is for `SimulatedBoard`."""
+    (scratch / "sitecustomize.py").write_text(
+        "import sys\n"
+        "if sys.orig_argv[1:4] == ['-P', '-m', 'pytest']:\n"
+        f"    from {__name__} import SimulatedBoard, install, pytest\n"
+        f"    install(pytest.MonkeyPatch(), SimulatedBoard(**{board!r}))\n"
+    )
+    patch.setenv("PYTHONPATH", str(scratch), prepend=os.pathsep)
+
+
+def _enter(learner: Learner, name: str, product_s: float) -> int:
+    from sutro_check.testing.simulated import cuda
+
+    cuda.install(learner, name, UUID, product_s)
+    return os.getpid()

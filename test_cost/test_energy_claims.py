@@ -1,0 +1,220 @@
+"""What stored measurements amount to, and the gate's verdict on sound and unsound ones."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from sutro_check import card, layout
+from sutro_check.energy import claims, store
+from sutro_check.errors import InputError
+from sutro_check.gate import judge
+from sutro_check.result import Gpu
+from sutro_check.submission.folder import load
+from sutro_check.submission.new import create
+from sutro_check.testing.entries import faults, frozen
+
+pytest.importorskip("pynvml")
+
+from sutro_check.testing.simulated import entry, machine
+from sutro_check.testing.simulated.board import A100, H100, H200, SimulatedBoard
+
+STORED = "gpu_figures_follow_from_the_stored_readings"
+REMEASURED = "gpu_figures_hold_when_measured_here[gpu]"
+
+
+def add(folder, task_s=0.1, changes=None, **board):
+    """Store a simulated measurement of the folder's source."""
+    measurement = SimulatedBoard(**board).measurement(task_s)
+    changes = {"source_sha256": load(folder).source_sha256, **(changes or {})}
+    return folder / store.add(folder, store.read(folder), replace(measurement, **changes)).name
+
+
+def claimed(folder):
+    return claims.of(store.read(folder), load(folder))
+
+
+@pytest.fixture
+def mine(tmp_path):
+    create(tmp_path / "mine")
+    return tmp_path / "mine"
+
+
+@pytest.mark.fast
+def test_measuring_again_joins_the_mean_and_cannot_replace_it(mine):
+    for settings in ({"task_w": 110}, {"scale": 0.5}, {"task_w": 90}):
+        add(mine, **settings)
+    [claim] = claimed(mine)
+    assert (claim.status, claim.energy_mj) == ("valid", pytest.approx(10_000, rel=0.01))
+    assert claim.details["Measurements"] == "2 valid, 1 invalid, 0 stale"
+    assert "6 trials" in claim.details["Energy above idle"]
+
+
+@pytest.mark.fast
+def test_wrong_outputs_even_once_leave_that_source_no_figure(mine):
+    add(mine, changes={"wrong_outputs": ["a race"], "timing": None})
+    add(mine)
+    assert [(c.status, c.reason, c.energy_mj) for c in claimed(mine)] == [
+        ("invalid", "a race", None)
+    ]
+    (mine / "fix.py").touch()
+    add(mine)
+    assert claimed(mine)[0].details["Measurements"] == "1 valid, 0 invalid, 2 stale"
+
+
+@pytest.mark.fast
+def test_kinds_of_card_are_never_mixed_and_a_valid_a100_leads(mine):
+    add(mine, name=H200, task_w=100)
+    add(mine, name=H100, task_w=200)
+    add(mine, scale=0.5)
+    assert [claim.card for claim in claimed(mine)] == [H100, H200, A100]
+    add(mine, task_w=300)
+    add(mine, name=H200, task_w=100)
+    found = {claim.card: round(claim.energy_mj, -3) for claim in claimed(mine)}
+    assert list(found.items()) == [(A100, 30_000), (H200, 10_000), (H100, 20_000)]
+    assert "20,000 mJ" in claims.headline(claimed(mine)).details[f"On {H100}"]
+
+
+@pytest.mark.fast
+def test_a_measurement_is_stale_once_a_kernel_module_that_it_ran_changes(mine, monkeypatch):
+    hashes, ran = store.kernel_hashes(), "sutro_check.kernels.launcher"
+    code = replace(SimulatedBoard().measurement().code, kernel_sha256={ran: hashes[ran]})
+    add(mine, changes={"code": code})
+    monkeypatch.setitem(hashes, "sutro_check.kernels.compiler", "changed, but it did not run")
+    assert claimed(mine)[0].status == "valid"
+    monkeypatch.setitem(hashes, ran, "changed")
+    [claim] = claimed(mine)
+    assert claim.status == "stale"
+    assert claim.reason.startswith(f"{ran} has changed")
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda file: file.unlink(), "1.json is missing"),
+        (lambda file: file.rename(file.with_name("best.json")), "1.json is missing"),
+        (lambda file: file.write_text("{"), "can't be read as evidence"),
+        (lambda file: file.with_name("2.json").replace(file), "follows a step that is missing"),
+        (lambda file: file.write_text(file.read_text().replace("580.", "590.")), "the hash"),
+    ],
+)
+def test_a_measurement_cannot_be_dropped_or_edited_unnoticed(mine, damage, words):
+    first = add(mine)
+    add(mine)
+    damage(first)
+    with pytest.raises(InputError, match=words):
+        store.read(mine)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("time_ms", "energy_mj", "words"),
+    [(75, 750, None), (900, 9000, None), (100, 749, "749 mJ"), (74, 1000, "26% under the 100 ms")],
+)
+def test_a_claim_may_be_at_most_a_quarter_under_the_gates_reading(time_ms, energy_mj, words):
+    own = Gpu(A100, "valid", time_ms=100, energy_mj=1000)
+    problem = claims.overclaim(replace(own, time_ms=time_ms, energy_mj=energy_mj), own)
+    assert words in problem if words else problem is None
+
+
+@pytest.fixture(scope="module")
+def copy_of(tmp_path_factory):
+    """Makes copies of one frozen entry that has a `gpu` function."""
+    scratch = tmp_path_factory.mktemp("entries")
+    original = frozen(entry.write(scratch / "original", scratch / "no fault"))
+    return lambda name: shutil.copytree(original, scratch / name)
+
+
+def gated(*folders):
+    return [(judgement.result, faults(judgement.result)) for judgement in judge(folders)]
+
+
+def outcome(result, rule_id):
+    [rule] = [rule for rule in result.rules if rule.id == rule_id]
+    return rule.outcome
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not card.why_no_card(), reason="it is about a machine with no card")
+def test_without_a_card_only_damaged_readings_fail_an_entry(copy_of, mine):
+    sound, invalid, stale, damaged = map(copy_of, ("sound", "invalid", "stale", "damaged"))
+    add(sound)
+    add(invalid, scale=0.5)
+    add(stale, changes={"source_sha256": "of an earlier source"})
+    document = json.loads((file := add(damaged)).read_text())
+    del document["record"]["timing"]["trials"]["timed"][1]
+    file.write_text(json.dumps(document))
+    add(mine)  # which has no gpu()
+
+    *passing, (damaged, its_faults), (_, my_faults) = gated(sound, invalid, stale, damaged, mine)
+    assert [(r.verdict, r.gpu.status, r.gpu.remeasured) for r, _ in passing] == [
+        ("pass", status, False) for status in ("valid", "invalid", "stale")
+    ]
+    assert passing[0][0].gpu.energy_mj == pytest.approx(2500, rel=0.02)
+    assert passing[1][0].gpu.energy_mj is None
+    assert (damaged.verdict, damaged.gpu, list(its_faults)) == ("fail", None, [STORED])
+    assert "has no gpu()" in my_faults[STORED]
+
+
+@pytest.fixture
+def with_a_card(monkeypatch, tmp_path):
+    for module in ("torch", "triton"):
+        pytest.importorskip(module)
+    monkeypatch.setenv("SUTRO_CACHE_DIR", str(tmp_path))  # for a lock on this card alone
+    return lambda **board: machine.install_in_the_gate(monkeypatch, tmp_path, **board)
+
+
+@pytest.mark.slow
+def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of, with_a_card):
+    with_a_card()
+    folders = [copy_of(name) for name in ("fair", "too good", "elsewhere")]
+    add(folders[0], entry.TASK_S, task_w=22)
+    add(folders[1], entry.TASK_S, task_w=17)
+    add(folders[2], entry.TASK_S, task_w=17, name=H100)
+
+    (fair, _), (too_good, found), (elsewhere, _) = gated(*folders)
+    assert (fair.verdict, fair.gpu.remeasured) == ("pass", True)
+    assert fair.gpu.energy_mj == pytest.approx(1000 * entry.TASK_S * 22, rel=0.02)
+    assert (too_good.verdict, too_good.gpu.energy_mj, list(found)) == ("fail", None, [REMEASURED])
+    assert "% under the" in found[REMEASURED]
+    assert (elsewhere.verdict, elsewhere.gpu.remeasured) == ("pass", False)
+    assert outcome(elsewhere, REMEASURED) == "not applicable"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "board", "code", "words"),
+    [
+        # A faulty card here says nothing of the claim, which stays unconfirmed.
+        ("", {"scale": 0.5}, 1, ["1 failed, 1 skipped", "own measurement is invalid: the sensor"]),
+        ("remembers", {}, 1, ["2 failed", f"on this {A100}, a task takes"]),
+        ("", {}, 0, ["2 passed", "Energy above idle"]),
+    ],
+)
+def test_pytest_measures_and_blames_the_card_or_the_learner(
+    tmp_path, with_a_card, fault, board, code, words
+):
+    with_a_card(**board)
+    folder = entry.write(tmp_path / "entry", tmp_path / "fault")
+    (tmp_path / "fault").write_text(fault)
+    add(folder, entry.TASK_S)
+    command = [sys.executable, "-P", "-m", "pytest", "test_cost/test_gpu_rules.py", "-m", "gpu"]
+    options = ["-rs", "-p", "no:cacheprovider", f"--submission={folder}"]
+    run = subprocess.run(
+        [*command, *options], cwd=layout.suite_folder(), capture_output=True, text=True
+    )
+    assert (run.returncode, [w for w in words if w not in run.stdout]) == (code, []), run.stdout
+
+
+@pytest.mark.slow
+def test_rules_measure_before_any_other_test_opens_cuda_in_the_judge():
+    command = [sys.executable, "-P", "-m", "pytest", "test_cost", "-m", "gpu", "--collect-only"]
+    options = ["-q", "-p", "no:cacheprovider"]
+    listed = subprocess.check_output([*command, *options], cwd=layout.suite_folder(), text=True)
+    is_rule = ["_rules.py::" in line for line in listed.splitlines() if "::" in line]
+    assert set(is_rule) == {True, False}
+    assert is_rule == sorted(is_rule, reverse=True)

@@ -1,0 +1,89 @@
+"""Rules: a GPU figure follows from raw readings, and holds when it is measured again.
+
+An entry need not be measured. A measurement that is absent, invalid or stale costs the figure
+and nothing else. Only readings that are damaged, or that a card here contradicts, fail it.
+"""
+
+import pytest
+
+from sutro_check.energy import checks, claims, procedure, store
+from sutro_check.errors import UnavailableError
+from sutro_check.plugin import skip
+from sutro_check.result import Gpu
+from sutro_check.views import facts
+from sutro_check.views.terminal import show_measurement
+
+STAGE = 8
+
+on_the_card = pytest.mark.parametrize(
+    "implementation", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+
+
+@pytest.fixture
+def claimed(submission):
+    """One claim for each kind of card that the entry was measured on, the headline first."""
+    return claims.of(store.read(submission.folder), submission)
+
+
+@pytest.fixture(scope="session")
+def measure_here(runner):
+    """Measures at most once, and only on one of the kinds of card named, if any are."""
+    taken = []
+
+    def measure(kinds=None):
+        if not taken:
+            try:
+                with procedure.taking_the_board(runner) as board:
+                    if kinds is not None and board.card.name not in kinds:
+                        skip("not applicable", f"the entry has no figure for {board.card.name}")
+                    taken.append(procedure.measure(runner, board, "standard"))
+            except UnavailableError as error:
+                skip("not checked", str(error))
+        return taken[0]
+
+    return measure
+
+
+@pytest.mark.slow
+def test_gpu_figures_follow_from_the_stored_readings(runner, claimed, result):
+    """The stored measurements are whole and all there; every figure is worked out afresh."""
+    if not claimed:
+        skip("not applicable", "the entry has no measurement")
+    assert "gpu" in runner.implementations() or all(c.status == "stale" for c in claimed), (
+        f"{store.FOLDER} holds a measurement of this source, which has no gpu(): remove it"
+    )
+    result.gpu = claims.headline(claimed)
+
+
+@on_the_card
+def test_gpu_figures_hold_when_measured_here(implementation, claimed, measure_here, result):
+    """On the same kind of card, the claim is no more than 25% under this machine's reading."""
+    valid = {claim.card: claim for claim in claimed if claim.status == "valid"}
+    if not valid:
+        skip("not applicable", "the entry has no valid measurement")
+    measurement = measure_here(valid)
+    own, claim = claims.pooled([measurement]), valid[measurement.card.name]
+    failures = checks.failures(measurement)
+    if failures and not checks.blame_the_learner(failures):
+        skip("not checked", f"this machine's own measurement is invalid: {own.reason}")
+    if problem := own.reason or claims.overclaim(claim, own):
+        result.gpu = Gpu(claim.card, "invalid", problem)
+    assert not problem, f"on this {own.card}, {problem}"
+    claim.remeasured = True
+    claim.details["Measured here"] = facts.gpu_figures(own)
+    result.gpu = claims.headline(claimed)
+
+
+@on_the_card
+def test_gpu_measurement_here_passes_its_checks(implementation, pytestconfig, measure_here, capsys):
+    """Measured on this card, the entry passes every check of the method."""
+    if pytestconfig.option.gate_fd is not None:
+        skip("not applicable", "it takes minutes, so the gate measures only to test a claim")
+    try:
+        own = claims.pooled([measure_here()])
+    except procedure.CaptureError as error:
+        skip("not applicable", str(error))
+    with capsys.disabled():
+        show_measurement(own)
+    assert own.status == "valid", own.reason
