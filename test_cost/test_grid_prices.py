@@ -161,6 +161,16 @@ def test_the_h32_programs_read_distances_are_the_published_ones_and_match_its_sc
 
 
 @pytest.mark.fast
+def test_the_h32_map_puts_each_tiles_largest_region_on_it_and_counts_every_access():
+    traffic = mlp.program(SMALL, H32).traffic()
+    assert np.argwhere(traffic.tile_regions >= 0).tolist() == [[0, 124], [0, 125]]
+    assert [traffic.region_names[n] for n in traffic.tile_regions[0, 124:126]] == ["targets", "x"]
+    accesses = 2_029_672_000 + 1_035_272_152 + 19_000 + 1_000
+    assert traffic.tile_accesses.sum() == traffic.close_up.accesses.sum() == accesses
+    assert traffic.close_up.positions[0].tolist() == [125 * 128 + 96, 63]
+
+
+@pytest.mark.fast
 def test_wider_mlps_have_their_published_prices():
     score = gridmodel.score(mlp.program(SMALL, Mlp(64, 500, 25, 0.1, 101)))
     assert (score.energy_fj, score.cycles) == (864_909_081_610, 10_361_243_280)

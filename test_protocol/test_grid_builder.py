@@ -115,6 +115,15 @@ def test_tuning_drops_each_kind_of_useless_write_and_puts_the_hot_region_first()
     assert [region.name for region in tuned.listing.regions] == ["t", "cold"]
 
 
+def test_tuning_leaves_a_gap_that_lifts_a_region_into_the_next_tiles_nearest_cells():
+    p = Builder()
+    hot, _, warm = p.region("hot", 2 * 12_287 - 50), p.region("gap", 50), p.region("warm", 50)
+    for region in (hot, hot, warm):
+        for word in p.each(region):
+            p.recv(word)
+    assert gridmodel.tune(p.build()).listing.regions == p.build().listing.regions
+
+
 def test_tuning_keeps_what_a_kept_region_needs():
     assert gridmodel.tune(wasteful(), keep=["unread"]).score().logical_instructions["add"] == 5_000
     with pytest.raises(InputError, match="no region 'hot' to keep"):
