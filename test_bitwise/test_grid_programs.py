@@ -27,7 +27,7 @@ BOTH_PATHS = pytest.mark.parametrize(
 
 def assert_runs_as_defined(listing, hot):
     program = SerialProgram(listing)
-    tape = corner_tape(program.table.count("recv"))
+    tape = corner_tape(program.table.counts["recv"])
     found, wanted = SerialExecutor(program.table, hot)(tape), Run(listing, tape).outputs
     if hot == COMPILE_ALL:  # which gives any NaN where no instruction can tell them apart
         found, wanted = ({k: v.view(np.float32) for k, v in d.items()} for d in (found, wanted))
@@ -128,7 +128,7 @@ def test_one_executor_serves_many_threads():
 def test_tuning_keeps_the_outputs_and_never_raises_the_energy(listing, keep):
     program = SerialProgram(listing)
     tuned = gridmodel.tune(program, keep)
-    tape = corner_tape(program.table.count("recv"))
+    tape = corner_tape(program.table.counts["recv"])
     before, after = (gridmodel.executor(each)(tape) for each in (program, tuned))
     assert_same_bits(after, {name: before[name] for name in ("labels", *keep)})
     assert tuned.score().energy_fj <= program.score().energy_fj

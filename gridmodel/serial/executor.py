@@ -26,7 +26,7 @@ MAX_OUTPUT_WORDS = 2**30
 class SerialExecutor:
     def __init__(self, table: Table, hot: int = HOT) -> None:
         self._table = table
-        self._input_words, self._output_words = table.count("recv"), table.count("send")
+        self._input_words, self._output_words = table.counts["recv"], table.counts["send"]
         if table.duration >= 2**63:
             raise InputError(f"a run of {table.duration:.1e} instructions would never end")
         if self._output_words > MAX_OUTPUT_WORDS:

@@ -86,31 +86,28 @@ def _places(body: tuple[Node, ...], prefix: str) -> Iterator[str]:
 
 def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix: str) -> None:
     scope, now = result.scopes[home], began
+    instructions, opcodes, times = result.instructions, result.opcodes, result.times
     for position, node in enumerate(body):
-        if isinstance(node, Loop):
+        if isinstance(node, Instruction):
+            sources = len(node.src or ())
+            form = (node.op, node.dst is UNSET, sources, node.imm is UNSET, node.predicate)
+            try:
+                opcodes.append(_FORMS[form])
+            except KeyError:
+                raise InputError(f"{prefix}body[{position}].{_fault(node)}") from None
+            instructions.append(node)
+            result.homes.append(home)
+            times.append(now)
+            now += 1
+        else:
             inside = f"{prefix}body[{position}]."
             _check_loop(node, scope, inside)
-            inner = Scope(
-                home,
-                (*scope.variables, node.loop),
-                node.start or 0,
-                node.count,
-                scope.executions * node.count,
-                len(result.instructions),
-            )
+            variables, executions = (*scope.variables, node.loop), scope.executions * node.count
+            inner = Scope(home, variables, node.start or 0, node.count, executions, len(times))
             result.scopes.append(inner)
             _walk(result, node.body, len(result.scopes) - 1, now, inside)
             now += inner.passes * inner.period
-            continue
-        form = (node.op, node.dst is UNSET, len(node.src or ()), node.imm is UNSET, node.predicate)
-        if (opcode := _FORMS.get(form)) is None:
-            raise InputError(f"{prefix}body[{position}].{_fault(node)}")
-        result.instructions.append(node)
-        result.opcodes.append(opcode)
-        result.homes.append(home)
-        result.times.append(now)
-        now += 1
-    scope.end, scope.period = len(result.instructions), now - began
+    scope.end, scope.period = len(times), now - began
 
 
 def _check_loop(loop: Loop, around: Scope, prefix: str) -> None:

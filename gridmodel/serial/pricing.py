@@ -76,7 +76,7 @@ def components(table: Table, charged: Charges) -> dict[str, dict[str, int]]:
         ("input", "recv", machine.read_cycles),
         ("output", "send", machine.write_cycles),
     ):
-        words = table.count(op)
+        words = table.counts[op]
         energy_fj, cycles = (
             words * machine.tape_energy_fj(0, STAGE_D),
             words * machine.tape_cycles(0),
@@ -112,7 +112,7 @@ def breakdowns(table: Table, charged: Charges, energy_fj: int) -> dict[str, dict
     labels = (
         f"body[{position}], {node.loop} × {node.count:,}"
         for position, node in enumerate(table.listing.body)
-        if isinstance(node, Loop)
+        if type(node) is Loop
     )
     loops = dict(zip(labels, (ends - firsts).tolist(), strict=True))
     loops["(outside loops)"] = scratch_fj - sum(loops.values())

@@ -4,7 +4,7 @@ import hashlib
 import time
 from typing import TYPE_CHECKING, Final
 
-from sutro_check.gridmodel.machine import COLUMNS, OPS, TILE_WORDS, WORD_BYTES
+from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, WORD_BYTES
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import placement, pricing, proof, spatial_json
 from sutro_check.gridmodel.serial.nodes import Listing
@@ -43,13 +43,13 @@ class SerialProgram:
         charged = pricing.charges(table)
         components = pricing.components(table, charged)
         energy_fj = sum(part["energy_fj"] for part in components.values())
-        counts = {op: table.count(op) for op in OPS}
+        counts = table.counts
         tile_rows = placement.tiles(table.words)[1]
         return Score(
             energy_fj=energy_fj,
             cycles=sum(part["cycles"] for part in components.values()),
             components=components,
-            logical_instructions={op: count for op, count in counts.items() if count},
+            logical_instructions=dict(counts),
             total_executed_instructions=table.duration + counts["recv"] + counts["send"],
             program_scratch_words=table.words,
             peak_allocated_scratch_bytes=WORD_BYTES * (table.words + COLUMNS),

@@ -4,7 +4,9 @@ The proof, the scorer, the tuner and the executor all work from this table.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -23,8 +25,8 @@ from sutro_check.gridmodel.serial.sweeps import Axis, Sweep, exact_type, executi
 DST = 3
 """An operand's slot is 0, 1 or 2 for a source, and this for the destination."""
 
-_OP_OF_CODE = [OPS.get(name, OPS["cmp"]) for name in OPCODES]
-_SLOTS = np.array([[slot < op.sources for slot in range(DST)] + [op.writes] for op in _OP_OF_CODE])
+_OP_OF_CODE = [name if name in OPS else "cmp" for name in OPCODES]
+_SLOTS = np.array([[*(np.arange(DST) < OPS[op].sources), OPS[op].writes] for op in _OP_OF_CODE])
 
 
 class Operands(NamedTuple):
@@ -52,6 +54,9 @@ class Operands(NamedTuple):
 class Table:
     listing: Listing
     outline: Outline
+    opcodes: Ints
+    homes: Ints
+    """The outline's two columns, as arrays."""
     starts: Ints
     """Each region's first address, and last the number of words."""
     sweeps: list[Sweep]
@@ -69,14 +74,10 @@ class Table:
         return self.outline.scopes[0].period
 
     @cached_property
-    def opcodes(self) -> Ints:
-        return np.array(self.outline.opcodes, np.int64)
-
-    @cached_property
     def executions(self) -> Array:
         """How often each instruction runs, in a type that leaves room to multiply by a cost."""
         counts = [scope.executions if scope.period else 0 for scope in self.outline.scopes]
-        return np.array(counts, exact_type(self.duration << 20))[self.outline.homes]
+        return np.array(counts, exact_type(self.duration << 20))[self.homes]
 
     @cached_property
     def countdown(self) -> Array:
@@ -89,10 +90,15 @@ class Table:
         left = np.maximum(end - np.array(times, exact_type(max([end, *times]))), 0)
         return np.array(left, np.int32 if end < 2**31 else exact_type(end))
 
-    def count(self, op: str) -> int:
-        """How many such instructions a run executes."""
-        codes = [code for code, known in enumerate(_OP_OF_CODE) if known is OPS[op]]
-        return sum(int(self.executions[self.opcodes == code].sum()) for code in codes)
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How many instructions of each kind a run executes."""
+        totals = np.zeros(len(OPCODES), self.executions.dtype)
+        np.add.at(totals, self.opcodes, self.executions)
+        counts: Counter[str] = Counter()
+        for op, total in zip(_OP_OF_CODE, totals.tolist(), strict=True):
+            counts[op] += total
+        return +counts
 
     def repeats(self, operands: Operands) -> Array:
         """How many times each operand goes through its whole sweep."""
@@ -109,13 +115,14 @@ def tabulate(listing: Listing) -> Table:
     numbers = _region_numbers(listing.regions)
     sizes = [region.words for region in listing.regions]
     outline = outlines.outline(listing.body)
-    instructions, slots = np.nonzero(_SLOTS[outline.opcodes])
+    opcodes, scopes = np.array(outline.opcodes, np.int64), np.array(outline.homes, np.int64)
+    instructions, slots = np.nonzero(_SLOTS[opcodes])
     written: list[Operand] = []
     for node in outline.instructions:
         written += node.src or ()
         if node.dst:
             written.append(node.dst)
-    homes = np.array(outline.homes, np.int64)[instructions]
+    homes = scopes[instructions]
     regions = [numbers.get(operand.region, -1) for operand in written]
     offsets = [operand.offset or 0 for operand in written]
     sweeps = np.zeros(len(written), np.int64)
@@ -152,7 +159,7 @@ def tabulate(listing: Listing) -> Table:
     starts = np.cumsum([0, *sizes])
     addresses = np.where(runs, first, 0).astype(np.int64) + starts[region_column]
     operands = Operands(instructions, slots, region_column, addresses, sweeps).where(runs)
-    return Table(listing, outline, starts, list(motions.sweeps), operands)
+    return Table(listing, outline, opcodes, scopes, starts, list(motions.sweeps), operands)
 
 
 class _Motions:
@@ -200,7 +207,11 @@ def _reach(sweeps: list[Sweep], side: int) -> Array:
 
 def _integers(values: list[int]) -> Array:
     """An array in which adding two such arrays can't wrap around."""
-    return np.array(values, exact_type(max(max(values, default=0), -min(values, default=0))))
+    with suppress(OverflowError):
+        array = np.array(values, np.int64)
+        if exact_type(max(int(array.max(initial=0)), -int(array.min(initial=0)))) is np.int64:
+            return array
+    return np.array(values, object)
 
 
 def _region_numbers(regions: Sequence[Region]) -> dict[str, int]:

@@ -50,9 +50,9 @@ def _read_distances(table: Table) -> dict[int, int]:
     for addresses, visits in _visits(table, table.operands.where(table.operands.slots != DST)):
         np.add.at(counts, distances[addresses], visits)
     reads = Counter({int(hops): int(counts[hops]) for hops in np.flatnonzero(counts)})
-    for links, words in pricing.ports(table.count("recv")):
+    for links, words in pricing.ports(table.counts["recv"]):
         reads[machine.hops(links, pricing.STAGE_D)] += words
-    reads[pricing.STAGE_D] += table.count("send")
+    reads[pricing.STAGE_D] += table.counts["send"]
     return dict(sorted((+reads).items()))
 
 
