@@ -18,11 +18,11 @@ class Task:
         if device == "cuda" and not torch.cuda.is_available():
             raise UnavailableError("these kernels need an NVIDIA card, and torch sees none")
         self.plan = plan
-        self._device = device
         self._buffers = {
             name: torch.from_numpy(contents(buffer)).to(device)
             for name, buffer in plan.buffers.items()
         }
+        self._device = next(iter(self._buffers.values())).device  # with its index
 
     def __call__(
         self, train_images: torch.Tensor, train_labels: torch.Tensor, test_images: torch.Tensor
@@ -40,6 +40,6 @@ class Task:
         """Kernels see bare pointers, so anything else would be read out of bounds."""
         blank = self.plan.inputs[name]
         wanted = f"torch.{np.dtype(blank.dtype)} {blank.shape} on {self._device}"
-        found = f"{tensor.dtype} {tuple(tensor.shape)} on {tensor.device.type}"
+        found = f"{tensor.dtype} {tuple(tensor.shape)} on {tensor.device}"
         if found != wanted:
             raise InputError(f"{name} must be {wanted}, not {found}")

@@ -129,7 +129,7 @@ class _Access:
         device, order, now = block.device, block.order, next(block.device.clock)
         space = block.shared if self._shared else device.memory
         words = _regrouped(values, np.dtype(np.uint32))
-        space.access(kind, addresses, 4 * len(words), words, active, order, now)
+        space.access(kind, addresses, words, active, order, now)
         if self._acquires or self._releases:
             for address in np.unique(addresses[active]).tolist():
                 limits = device.released.setdefault(address, np.zeros_like(order.blocks))

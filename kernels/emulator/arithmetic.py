@@ -37,7 +37,9 @@ def _fused(a: Array, b: Array, c: Array) -> Array:
     part = total - product
     lost = (product - (total - part)) + (c - part)
     nudge = np.isfinite(total) & (lost != 0) & (total.view(np.uint64) & 1 == 0)
-    return np.asarray(np.where(nudge, np.nextafter(total, lost * np.inf), total), np.float32)
+    odd = np.where(nudge, np.nextafter(total, lost * np.inf), total)
+    rounded: Array = odd.astype(np.float32)
+    return rounded
 
 
 def _extreme(pick: np.ufunc, merge_signs: np.ufunc) -> Callable[[Array, Array], Array]:

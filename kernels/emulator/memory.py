@@ -78,7 +78,6 @@ class Memory:
         self,
         kind: int,
         addresses: Ints,
-        size_bytes: int,
         data: Words,
         active: Array,
         order: Order,
@@ -88,7 +87,6 @@ class Memory:
         problem, thread, changes = _access(
             kind,
             addresses,
-            size_bytes,
             data,
             active,
             (self._address_bits, self._starts, self._sizes),
@@ -105,7 +103,6 @@ class Memory:
 def _access(
     kind: int,
     addresses: Ints,
-    size_bytes: int,
     data: Words,
     active: Array,
     layout: tuple[int, Ints, Ints],
@@ -117,7 +114,7 @@ def _access(
     address_bits, starts, sizes = layout
     words, written, records = state
     block, launched, block_limits, warp_limits, touched = order
-    threads, changes = len(active), 0
+    threads, size_bytes, changes = len(active), 4 * len(data), 0
     writes = kind not in (READ, ATOMIC_READ)
 
     def spread_to(word: int, earlier: int, thread: int) -> int:
