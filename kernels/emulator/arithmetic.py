@@ -37,9 +37,7 @@ def _fused(a: Array, b: Array, c: Array) -> Array:
     part = total - product
     lost = (product - (total - part)) + (c - part)
     nudge = np.isfinite(total) & (lost != 0) & (total.view(np.uint64) & 1 == 0)
-    odd = np.where(nudge, np.nextafter(total, lost * np.inf), total)
-    rounded: Array = odd.astype(np.float32)
-    return rounded
+    return np.where(nudge, np.nextafter(total, lost * np.inf), total).astype(np.float32)
 
 
 def _extreme(pick: np.ufunc, merge_signs: np.ufunc) -> Callable[[Array, Array], Array]:
@@ -47,7 +45,7 @@ def _extreme(pick: np.ufunc, merge_signs: np.ufunc) -> Callable[[Array, Array], 
 
     def compute(a: Array, b: Array) -> Array:
         raw = f"u{a.itemsize}"
-        return np.where(a == b, merge_signs(a.view(raw), b.view(raw)).view(a.dtype), pick(a, b))
+        return _select(merge_signs(a.view(raw), b.view(raw)).view(a.dtype), pick(a, b), a == b)
 
     return compute
 
