@@ -47,7 +47,7 @@ def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @_intrinsic
 def _zeros(_: Any) -> Any:
-    return _lanes(), lambda *_: ir.Constant(_VECTOR, None)
+    return _lanes(), lambda *_: _VECTOR(None)
 
 
 @_intrinsic
@@ -67,19 +67,42 @@ def _store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @_intrinsic
-def _add_product(_: Any, total: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
-    """`total + matrix[row, column] * vector`, rounded twice: LLVM fuses only when allowed to."""
+def _add_product(_: Any, total: Any, factor: Any, vector: Any) -> Any:
+    """`total + factor * vector`, rounded twice: LLVM fuses only when it is allowed to."""
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        array = context.make_array(matrix)(context, builder, arguments[1])
-        scalar = builder.load(
-            cgutils.get_item_pointer(context, builder, matrix, array, arguments[2:4])
-        )
-        first = builder.insert_element(ir.Constant(_VECTOR, None), scalar, ir.IntType(32)(0))
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), arguments[1], ir.IntType(32)(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        return builder.fadd(arguments[0], builder.fmul(spread, arguments[4]))
+        return builder.fadd(arguments[0], builder.fmul(spread, arguments[2]))
 
-    return _lanes(total, matrix, types.intp, types.intp, vector), emit
+    return _lanes(total, types.float32, vector), emit
+
+
+@_intrinsic
+def _where_positive(_: Any, gate: Any, vector: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        positive = builder.fcmp_ordered(">", arguments[0], _VECTOR(None))
+        return builder.select(positive, arguments[1], _VECTOR(None))
+
+    return _lanes(gate, vector), emit
+
+
+@jit
+def add_multiple(out: Floats, factor: np.float32, terms: Floats) -> None:
+    """`out += factor * terms`, for padded arrays. A single row of terms serves every row."""
+    for column in range(0, out.shape[1], LANES):
+        for row in range(len(out)):
+            term = _load(terms, min(row, len(terms) - 1), column)
+            _store(out, row, column, _add_product(_load(out, row, column), factor, term))
+
+
+@jit
+def keep_where_positive(out: Floats, gate: Floats) -> None:
+    """`out = where(gate > 0, out, +0)`, for padded arrays."""
+    for column in range(0, out.shape[1], LANES):
+        for row in range(len(out)):
+            kept = _where_positive(_load(gate, row, column), _load(out, row, column))
+            _store(out, row, column, kept)
 
 
 @jit
@@ -96,11 +119,11 @@ def matmul_into(out: Floats, left: Floats, right: Floats) -> None:
             t0 = t1 = t2 = t3 = t4 = _zeros()
             for k in range(right.shape[0]):
                 vector = _load(right, k, column)
-                t0 = _add_product(t0, left, r0, k, vector)
-                t1 = _add_product(t1, left, r1, k, vector)
-                t2 = _add_product(t2, left, r2, k, vector)
-                t3 = _add_product(t3, left, r3, k, vector)
-                t4 = _add_product(t4, left, r4, k, vector)
+                t0 = _add_product(t0, left[r0, k], vector)
+                t1 = _add_product(t1, left[r1, k], vector)
+                t2 = _add_product(t2, left[r2, k], vector)
+                t3 = _add_product(t3, left[r3, k], vector)
+                t4 = _add_product(t4, left[r4, k], vector)
             _store(out, r0, column, t0)
             _store(out, r1, column, t1)
             _store(out, r2, column, t2)

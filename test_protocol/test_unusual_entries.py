@@ -51,7 +51,8 @@ def reference(x, y, q):
 """,
     "torch": """
 import torch
-def reference(*inputs): return torch.from_numpy(honest(*inputs)) + (torch.ones(9) @ torch.zeros(9)).long()
+def reference(*inputs):
+    return torch.from_numpy(honest(*inputs)) + (torch.ones(9) @ torch.zeros(9)).long()
 """,
 }
 CLAIMING_ACCURACY = {

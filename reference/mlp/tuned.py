@@ -9,12 +9,18 @@ import numpy as np
 
 from sutro_check.arrays import Floats, Ints, Outputs
 from sutro_check.jit import jit
-from sutro_check.reference.lanes import LANES, matmul_into, padded
+from sutro_check.reference.lanes import (
+    LANES,
+    add_multiple,
+    keep_where_positive,
+    matmul_into,
+    padded,
+)
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.reference.ordered import predict, scaled
 from sutro_check.tiers import CLASSES
 
-ZERO = np.float32(0)
+ONE = np.float32(1)
 
 
 @np.errstate(all="ignore")
@@ -63,26 +69,9 @@ def _with_ones(images: Floats) -> Floats:
 @jit
 def _forward(x: Floats, w1: Floats, w2: Floats, b2: Floats, h: Floats, scores: Floats) -> None:
     matmul_into(h, x, w1)
-    _keep_where_positive(h, h)
+    keep_where_positive(h, h)
     matmul_into(scores, h, w2)
-    for row in range(len(scores)):
-        for label in range(LANES):
-            scores[row, label] += b2[0, label]
-
-
-@jit
-def _keep_where_positive(values: Floats, gate: Floats) -> None:
-    flat, flat_gate = values.reshape(-1), gate.reshape(-1)
-    for index in range(flat.size):
-        value = flat[index]
-        flat[index] = value if flat_gate[index] > ZERO else ZERO
-
-
-@jit
-def _subtract(values: Floats, factor: np.float32, terms: Floats) -> None:
-    flat, flat_terms = values.reshape(-1), terms.reshape(-1)
-    for index in range(flat.size):
-        flat[index] -= factor * flat_terms[index]
+    add_multiple(scores, ONE, b2)
 
 
 @jit
@@ -103,15 +92,15 @@ def _train(
         for batch in range(len(inputs)):
             x = inputs[batch]
             _forward(x, w1, w2, b2, h, d2)
-            _subtract(d2, np.float32(1), targets[batch])
+            add_multiple(d2, -ONE, targets[batch])
             for unit in range(len(w2)):
                 for label in range(CLASSES):
                     w2_transposed[label, unit] = w2[unit, label]
             matmul_into(d1, d2, w2_transposed)
-            _keep_where_positive(d1, h)
+            keep_where_positive(d1, h)
             matmul_into(w1_gradient, x.T, d1)
             matmul_into(w2_gradient, h.T, d2)
             matmul_into(b2_gradient, ones, d2)
-            _subtract(w1, step, w1_gradient)
-            _subtract(w2, step, w2_gradient)
-            _subtract(b2, step, b2_gradient)
+            add_multiple(w1, -step, w1_gradient)
+            add_multiple(w2, -step, w2_gradient)
+            add_multiple(b2, -step, b2_gradient)

@@ -34,19 +34,34 @@ def judge(
     }
     arguments = [f"--{name}={value}" for name, value in options.items() if value is not None]
 
+    channels: list[socket.socket] = []
+
     def one(index: int, folder: Path) -> Judgement:
-        judgement = _run_rules(folder, arguments, functools.partial(progress, index))
+        ours, theirs = socket.socketpair()
+        channels.append(ours)
+        judgement = _run_rules(folder, arguments, ours, theirs, functools.partial(progress, index))
         judgement.result.verdict = verdict_of(judgement.result, require_gpu)
         progress(index, None)
         return judgement
 
     with ThreadPoolExecutor(at_once) as pool:
-        return list(pool.map(one, range(len(folders)), folders))
+        try:
+            return list(pool.map(one, range(len(folders)), folders))
+        finally:  # after Ctrl-C, hanging up is what ends each suite and its learners
+            pool.shutdown(wait=False, cancel_futures=True)
+            for channel in channels:
+                with contextlib.suppress(OSError):
+                    channel.shutdown(socket.SHUT_RDWR)
 
 
-def _run_rules(folder: Path, arguments: list[str], progress: Callable[[Tick], None]) -> Judgement:
+def _run_rules(
+    folder: Path,
+    arguments: list[str],
+    ours: socket.socket,
+    theirs: socket.socket,
+    progress: Callable[[Tick], None],
+) -> Judgement:
     suite = layout.suite_folder()
-    ours, theirs = socket.socketpair()
     # No configuration, conftest or plugin but the suite's own, and nothing written anywhere.
     command = [
         *(sys.executable, "-P", "-m", "pytest", *sorted(suite.glob(f"test_*/{layout.RULE_FILES}"))),
@@ -64,6 +79,7 @@ def _run_rules(folder: Path, arguments: list[str], progress: Callable[[Tick], No
                 stderr=log,
                 env=environment,
                 pass_fds=[theirs.fileno()],
+                start_new_session=True,
             )
         message = None
         with contextlib.suppress(EOFError):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sutro_check import layout
-from sutro_check.cli.options import Folder, MemoryLimit, TimeLimit
+from sutro_check.cli.options import Folder, MemoryLimit, PilotDraws, TimeLimit
 from sutro_check.views.text import printable
 
 
@@ -36,10 +36,7 @@ def new(
 
 def pilot(
     folder: Folder,
-    draws: Annotated[
-        int | None,
-        typer.Option(min=1, max=100_000, metavar="N", help="Default: up to 440, or 15 s of them."),
-    ] = None,
+    draws: PilotDraws = None,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sutro_check import layout
-from sutro_check.cli.options import Folder, Folders, MemoryLimit, TimeLimit
+from sutro_check.cli.options import Folder, Folders, MemoryLimit, PilotDraws, TimeLimit
 from sutro_check.errors import InputError
 from sutro_check.files import write_atomically
 
@@ -58,6 +58,7 @@ def gate(
 def report(
     folder: Folder,
     out: Annotated[Path, typer.Option(metavar="OUT", help="The folder to write, outside DIR.")],
+    draws: PilotDraws = None,
     seeds_from: SeedsFrom = None,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
@@ -74,7 +75,7 @@ def report(
     [judgement] = _judge([folder], time_limit, memory_limit, seeds_from)
     if judgement.result.accuracy:
         with running(folder, time_limit, memory_limit) as runner:
-            judgement.result.pilot = sample_accuracy(runner)
+            judgement.result.pilot = sample_accuracy(runner, draws)
     print(f"Wrote {report_view.write(judgement, out)}; the verdict is {verdict(judgement.result)}")
     _exit_for([judgement.result])
 

@@ -17,6 +17,12 @@ Folders = Annotated[
     list[Path],
     typer.Argument(metavar="DIR...", help="Entries' folders, or shipped entries' names."),
 ]
+PilotDraws = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=100_000, metavar="N", help="How many pilot draws; default up to 440, or 15 s."
+    ),
+]
 TimeLimit = Annotated[
     float | None,
     typer.Option(

@@ -30,7 +30,7 @@ _Seed = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 class Manifest(msgspec.Struct, frozen=True):
     name: _Name
     tier_name: str = msgspec.field(name="tier")
-    accuracy_target: int
+    stated_target: int | float = msgspec.field(name="accuracy_target")
     contributors: Annotated[list[_Name], msgspec.Meta(max_length=200)] = []
     seeds: list[_Seed] = []
     params: dict[str, Any] = {}
@@ -39,6 +39,10 @@ class Manifest(msgspec.Struct, frozen=True):
     @property
     def tier(self) -> Tier:
         return tier_named(self.tier_name)
+
+    @property
+    def accuracy_target(self) -> int:
+        return int(self.stated_target)
 
     def claim(self, implementation: Implementation) -> Level:
         return LEVELS[LEVELS.index(self.parity.get(implementation, "accuracy"))]
@@ -70,6 +74,8 @@ def check_seeds(manifest: Manifest) -> None:
     tier, seeds = manifest.tier, manifest.seeds
     if not tier.seeded and seeds:
         raise InputError(f"{FILE_NAME}: the {tier.name} tier is one fixed split, so remove seeds")
+    if tier.seeded and not seeds and "seeds" in manifest.params:
+        raise InputError(f"{FILE_NAME}: {_misplaced('seeds', 'params')}")
     if tier.seeded and len(seeds) != tier.draws:
         raise InputError(
             f"{FILE_NAME}: seeds must list {tier.draws} seeds, one for each draw, not {len(seeds)}"
@@ -83,10 +89,10 @@ def check_seeds(manifest: Manifest) -> None:
 
 def _check_values(manifest: Manifest) -> None:
     tier = manifest.tier
-    if manifest.accuracy_target not in tier.targets:
+    if manifest.stated_target not in tier.targets:
         raise InputError(
             f"accuracy_target on the {tier.name} tier is one of "
-            f"{', '.join(map(str, tier.targets))}, not {manifest.accuracy_target}"
+            f"{', '.join(map(str, tier.targets))}, not {manifest.stated_target}"
         )
     require_known(manifest.parity, IMPLEMENTATIONS, "[parity]")
     for implementation, level in manifest.parity.items():
@@ -122,5 +128,9 @@ def _explained(problem: str, table: dict[str, Any]) -> str:
     for section, key in itertools.product(("params", "parity"), _KEYS):
         inner = table.get(section)
         if f"field `{key}`" in problem and isinstance(inner, dict) and key in inner:
-            return f"{key} is under [{section}]: move it above the first [table]"
+            return _misplaced(key, section)
     return problem
+
+
+def _misplaced(key: str, section: str) -> str:
+    return f"{key} is under [{section}]: move it above the first [table]"

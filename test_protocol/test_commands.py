@@ -1,0 +1,171 @@
+"""The commands, as users call them."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from sutro_check import gridmodel, layout
+from sutro_check.testing.entries import SEEDS, faults, frozen, gate, make_entry, snapshot, sutro
+
+pytestmark = pytest.mark.slow
+
+
+def mlp_entry(folder, **changes):
+    assert sutro("new", folder, "--from", "h32-mlp").returncode == 0
+    text = (folder / "submission.toml").read_text()
+    for key, value in {"seeds": SEEDS, **changes}.items():
+        text = re.sub(rf"(?m)^{key} = .*", f"{key} = {json.dumps(value)}", text)
+    (folder / "submission.toml").write_text(text)
+    return folder
+
+
+def test_the_gate_prints_the_h32_figures_and_writes_each_view(tmp_path):
+    views = ("--json", "a.json", "--junit", "a.xml", "--summary", "a.md")
+    done = sutro("gate", "h32-mlp", *views, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+    for figure in ("7,375 / 11,000", "242,990,182,992 fJ", "3,073,508,456 cycles"):
+        assert figure in done.stdout
+        assert figure in (tmp_path / "a.md").read_text()
+    assert len(re.findall(r"202612\d\d +\d+ / 1,000", done.stdout)) == 11
+    assert "grid on the declared draws" in done.stderr
+    [result] = json.loads((tmp_path / "a.json").read_text())
+    assert result["implementations"]["grid"]["arrays_compared"] == [
+        "b1",
+        "b2",
+        "labels",
+        "w1",
+        "w2",
+    ]
+    assert len(ElementTree.parse(tmp_path / "a.xml").findall(".//testcase")) == len(result["rules"])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "a.md", "a.xml"]
+
+
+def test_another_mlp_needs_only_other_params(tmp_path):
+    result = gate(
+        frozen(mlp_entry(tmp_path / "mlp", width=21, epochs=200, batch=8, learning_rate=0.1))
+    )
+    assert (result.verdict, result.implementations["grid"].observed) == ("pass", "bits")
+
+
+def test_an_illegal_param_gets_one_line(tmp_path):
+    done = sutro("freeze", mlp_entry(tmp_path / "mlp", batch=7))
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].endswith(
+        "batch must divide the 1,000 training rows, and 7 does not"
+    )
+    assert "Traceback" not in done.stderr
+
+
+def test_the_mlp_runs_on_the_medium_tier_by_its_manifest_alone(mnist_folder, tmp_path):
+    changes = {"tier": "medium", "accuracy_target": 88, "epochs": 10, "learning_rate": 0.05}
+    result = gate(frozen(mlp_entry(tmp_path / "mlp", **changes)))
+    assert faults(result) == {}
+    assert (result.accuracy.total, result.implementations["grid"].observed) == (110_000, "bits")
+
+
+def test_the_original_tier_works_end_to_end(mnist_folder, tmp_path):
+    nearest_mean = """
+def reference(x, y, q):
+    means = np.stack([x[y == digit].mean(axis=0).ravel() for digit in range(10)])
+    return np.argmax(q.reshape(len(q), -1) @ means.T - (means**2).sum(axis=1) / 2, axis=1)
+"""
+    entry = make_entry(tmp_path / "e", nearest_mean, tier="original", accuracy_target=99, seeds=[])
+    result = gate(frozen(entry), "--seeds-from", "no matter")
+    assert faults(result).keys() == {"rerun_meets_the_target[reference]"}
+    assert result.accuracy.total == 10_000
+    assert 8_000 < result.accuracy.correct < 8_400
+
+
+def test_pilot_gives_the_margin_and_the_chance_and_avoids_the_declared_seeds(tmp_path):
+    learner = """
+from sutro_check.data.draws import draw
+from sutro_check.tiers import SMALL
+def reference(x, y, q):
+    assert not any(np.array_equal(x, draw(SMALL, seed).inputs[0]) for seed in range(1, 12))
+    return honest(x, y, q)
+"""
+    entry = make_entry(tmp_path / "entry", learner, seeds=[*range(1, 12)])
+    before = snapshot(entry)
+    done = sutro("pilot", entry, "--draws", 13)
+    assert "on 13 pilot draws" in done.stdout, done.stderr
+    assert re.search(r"60% \(declared\) +\+\d+\.\d\d pp +over 99%", done.stdout)
+    assert snapshot(entry) == before
+
+
+def test_a_report_stands_alone_with_the_program_that_was_priced(tmp_path):
+    out = tmp_path / "out"
+    assert sutro("report", "h32-mlp", "--out", out, "--draws", 11).returncode == 0
+    text = (out / "report.md").read_text()
+    assert "| H32 MLP | — | 67.05% ± 1.57 pp | — | — | — | 0.24 | 3,100 |" in text
+    assert "Chance of passing on 11 fresh draws" in text
+    assert all((out / link).is_file() for link in re.findall(r"\]\((.+?)\)", text))
+    stated = json.loads((out / "grid-score.json").read_text())
+    price = gridmodel.score(gridmodel.load(out / "program.spatial.json"))
+    assert (stated["energy_fj"], stated["program_sha256"]) == (
+        price.energy_fj,
+        price.program_sha256,
+    )
+
+
+def test_the_board_ranks_what_passes(tmp_path):
+    done = sutro("board", "qda", make_entry(tmp_path / "unfrozen"), "--markdown", tmp_path / "b.md")
+    assert done.returncode == 0
+    assert re.search(r"\n1 +QDA .*\n— +QDA .* 889,633,966 .* published", done.stdout)
+    assert "| Test | fail |" in (tmp_path / "b.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["gate", "nowhere"], "not a folder, nor a shipped entry"),
+        (["gate", "."], "has no submission.toml"),
+        (["gate", "entry", "--seeds-from", ""], "--seeds-from is empty"),
+        (["gate", "entry", "--time-limit", "0"], "more than 0"),
+        (["freeze", "qda"], "is a shipped entry"),
+        (["new", "entry"], "not an empty folder"),
+        (["new", "other", "--from", "h32"], "h32-mlp"),
+        (["report", "entry", "--out", "entry/out"], "outside the entry's folder"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_bad_usage_exits_with_2_and_changes_nothing(arguments, message, tmp_path):
+    before = snapshot(make_entry(tmp_path / "entry").parent)
+    done = sutro(*arguments, cwd=tmp_path)
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert snapshot(tmp_path) == before
+
+
+def test_the_quick_check_needs_no_evidence_and_runs_only_rules(tmp_path):
+    quick = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-v",
+        "-m",
+        "fast",
+        f"--submission={make_entry(tmp_path)}",
+    ]
+    done = subprocess.run(quick, cwd=layout.suite_folder(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    files = set(re.findall(r"(\w+)\.py::", done.stdout))
+    assert files == {"test_entry_rules", "test_grid_rules", "test_pilot_rules"}
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, sutro_check.cli; sutro_check.cli.build(); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"matplotlib", "numba", "numpy", "pytest", "torch", "triton"} & {*imported}
+
+
+def test_a_clone_without_links_is_told_so(tmp_path):
+    ignore = shutil.ignore_patterns("reference", "kernels", "gridmodel", "suite")
+    shutil.copytree(
+        layout.suite_folder() / "src/sutro_check", tmp_path / "sutro_check", ignore=ignore
+    )
+    done = sutro("--help", env={"PYTHONPATH": tmp_path})
+    assert (done.returncode, "core.symlinks=true" in done.stderr) == (3, True)
