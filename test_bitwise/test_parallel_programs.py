@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sutro_check.arrays import assert_same_bits
+from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.machine import OPS
-from sutro_check.gridmodel.parallel.builder import ParallelBuilder
+from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
+from sutro_check.gridmodel.parallel.collectives import broadcast, gather_sum
 from sutro_check.gridmodel.parallel.program import ParallelProgram
 from sutro_check.gridmodel.serial import literal
 from sutro_check.gridmodel.serial.nodes import Loop
@@ -18,6 +20,7 @@ from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
 pytestmark = pytest.mark.fast
 
 HOME = (125, 0)
+NO_INPUT = np.zeros(0, np.uint32)
 
 
 @given(st.integers(0, 2**32 - 1))
@@ -37,7 +40,7 @@ def test_a_schedule_may_be_long_and_span_the_chip():
             p.add(corners[0], p.copy(corners[1], corners[0]), 1)
         p.send(corners[0])
     program = p.build()
-    assert program.executor()(np.zeros(0, np.uint32))["labels"].view(np.float32) == [200]
+    assert program.executor()(NO_INPUT)["labels"].view(np.float32) == [200]
     assert program.cycles == 1 + 200 * (1 + 375 + 747 + 2) + 2 + 1
 
 
@@ -51,7 +54,7 @@ def test_outputs_follow_the_schedule_and_not_the_listing(overwritten_at, total):
         Step((1, 0), "set", [x], [overwritten_at], literal=2),
         Step((0, 0), "set", [x], [0], literal=1),
     )
-    assert ParallelProgram(listing).executor()(np.zeros(0, np.uint32))["labels"] == [total]
+    assert ParallelProgram(listing).executor()(NO_INPUT)["labels"] == [total]
 
 
 def unrolled(body, variables):
@@ -114,3 +117,29 @@ def test_the_checker_agrees_with_the_serialized_scorer_on_serialized_programs(li
         assert getattr(found, key) == getattr(wanted, key), key
     assert parallel.traffic().read_distances == serial.traffic().read_distances
     assert_same_bits(serial.executor()(tape), parallel.executor()(tape))
+
+
+@pytest.mark.parametrize("root", [0, 1, 2, 65, 125, 248, 249])
+def test_a_broadcast_reaches_every_column_from_any(root):
+    p = ParallelBuilder()
+    with p.on(root, [3, 4]):
+        p.expose("copies", broadcast(p, p.set(p.words(), Raw(7))))
+    assert p.build().executor()(NO_INPUT)["copies"].tolist() == [7] * 500
+
+
+@given(
+    columns=st.lists(st.integers(0, 249), min_size=1, max_size=12),
+    to=st.integers(0, 249),
+    lane=st.integers(0, 3),
+)
+@settings(max_examples=20)
+def test_a_gathered_sum_holds_each_term_once(columns, to, lane):
+    p, terms = ParallelBuilder(), []
+    for n, column in enumerate(columns):
+        with p.on(column, [0, 5]):
+            terms.append(p.set(p.words(), 2**n))
+    sums = gather_sum(p, Words.stack(terms, axis=1), to, lane)
+    assert (sums.column.tolist(), sums.row.tolist()) == ([to, to], [0, 5])
+    p.expose("sums", sums)
+    found = p.build().executor()(NO_INPUT)["sums"].view(np.float32)
+    assert found.tolist() == [2 ** len(columns) - 1] * 2

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from sutro_check import gridmodel
+from sutro_check.data.draws import draw
+from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder
 from sutro_check.gridmodel.parallel.program import ParallelProgram
+from sutro_check.testing.lean_qda import program
 from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
+from sutro_check.tiers import SMALL
 
 A, B = (0, 0), (0, 1)
 a, b, two_away = Word(A), Word(B), Word((1, 1))
@@ -96,11 +100,11 @@ def test_the_hottest_words_lie_nearest_and_unused_ones_nowhere():
 
 @pytest.mark.fast
 def test_the_pictures_counts_reconcile_with_the_score():
-    program = crowded(1, length=300)[0]
-    score, traffic = program.score(), program.traffic()
+    busy_program = crowded(1, length=300)[0]
+    score, traffic = busy_program.score(), busy_program.traffic()
     parts, busy = score.components, traffic.activity
     reads_fj = parts["reads"]["energy_fj"] + parts["output_tape"]["energy_fj"]
-    sends = program.listing.processors[program.listing.ops == 2]
+    sends = busy_program.listing.processors[busy_program.listing.ops == OPCODES["send"]]
     reads_fj -= 64 * len(sends) + 128 * int(sends[:, 1].sum())
     assert 2 * sum(hops * count for hops, count in traffic.read_distances.items()) == reads_fj
     assert sum(part["energy_fj"] for part in parts.values()) == score.energy_fj
@@ -144,3 +148,20 @@ def test_benchmark_loading_checking_and_pricing_five_million_instructions(benchm
     content = stencil(158).build().dumps()
     score = benchmark.pedantic(lambda: gridmodel.loads(content).score(), rounds=1)
     assert score.total_executed_instructions == 5_000_000
+
+
+@pytest.mark.slow
+def test_the_chip_program_takes_under_a_thousand_cycles():
+    """The file is read back, so it is the checker that vouches for the schedule.
+
+    The hash pins the placement and the schedule, which must not depend on the machine.
+    """
+    score = gridmodel.loads(program("lean-qda-chip").dumps()).score()
+    assert (score.cycles, score.energy_fj) == (948, 1_010_608_136)
+    assert score.program_sha256.startswith("8547819bac54f9af")
+
+
+@pytest.mark.slow
+def test_benchmark_running_the_chip_program(benchmark):
+    run, tape = program("lean-qda-chip").executor(), gridmodel.tape(*draw(SMALL, 1).inputs)
+    assert benchmark.pedantic(run, (tape,), rounds=5, warmup_rounds=1)["labels"].size == 1_000

@@ -16,7 +16,7 @@ FRESH_SETS = np.arange(10_000, 14_400).reshape(-1, SMALL.draws)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("entry", ENERGY_ENTRIES)
+@pytest.mark.parametrize("entry", [*ENERGY_ENTRIES, "lean-qda-chip"])
 def test_at_least_98_percent_of_fresh_seed_sets_meet_67(entry):
     """With `-s`, this prints the figures in docs/lean-qda.md."""
     learn = implementation(entry, "reference")

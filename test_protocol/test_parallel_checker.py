@@ -210,6 +210,15 @@ def test_idle_time_costs_the_checker_nothing():
     assert ParallelProgram(by_hand(put(A, b, 2**32 - 1))).cycles == 2**32 + 2
 
 
+@pytest.mark.slow
+def test_a_program_that_would_take_minutes_to_replay_is_refused_first():
+    listing = by_hand(Step(A, "select", [Word((249, 124))] * 4, [0, 0, 0, 0]))
+    names = ("processors", "ops", "operands", "starts")
+    arrays = {name: getattr(listing, name).repeat(1_600_000, axis=0) for name in names}
+    with pytest.raises(InputError, match="take 4,185,600,000 cycles in all"):
+        ParallelProgram(replace(listing, **arrays))
+
+
 def bookings(op, slot, issuer, home, t):
     """The model's formulas, word for word: an access's (resource, cycle) pairs, and its end."""
     (i, j), (to_i, to_j) = issuer, home

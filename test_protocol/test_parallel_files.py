@@ -122,6 +122,8 @@ def test_a_file_that_could_unpack_without_bound_is_refused(sample):
         gridmodel.loads(repacked(sample[0], {}, zipfile.ZIP_BZIP2))
     with pytest.raises(InputError, match="larger than 16 MiB"):
         gridmodel.loads(repacked(sample[0], {"header.json": b" " * (2**24 + 1)}))
+    with pytest.raises(InputError, match="over 10,000 files"):
+        gridmodel.loads(repacked(sample[0], {str(n): "" for n in range(10_000)}))
 
 
 @pytest.mark.fast

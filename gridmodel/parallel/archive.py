@@ -22,6 +22,8 @@ from sutro_check.gridmodel.parallel.listing import LAYOUT, Listing
 
 FORMAT = "sutro-parallel-spatial-v4/1"
 MAX_HEADER_BYTES = 2**24
+MAX_ENTRIES = 10_000
+"""zipfile reads every entry before it can be asked anything, so their marks are counted first."""
 
 _HEADER = "header.json"
 _MEMBERS = (_HEADER, *(f"{name}.npy" for name in LAYOUT))
@@ -59,6 +61,10 @@ def sha256(listing: Listing) -> str:
 
 def loads(content: bytes) -> Listing:
     """Checks names, types and sizes. What they mean is checked when it becomes a program."""
+    if content.count(b"PK\x01\x02") > MAX_ENTRIES:
+        raise InputError(
+            f"this zip archive is no parallel program: it has over {MAX_ENTRIES:,} files"
+        )
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             header = _read_header(archive)

@@ -70,7 +70,7 @@ class ParallelBuilder(Instructions[Words]):
         self._homes: list[Ints] = []
         self._word_count = 0
         self._constants: dict[int, Ints] = {}
-        """By bits and then by tile: the constant's key, or -1."""
+        """By bits and then by tile: the constant's key plus 1, or 0. Untouched zeros take no memory."""
         self._exposed: dict[str, Ints] = {}
         self._blocks: list[Array] = []
         """Instructions as rows of tile, opcode and the four slots."""
@@ -103,14 +103,14 @@ class ParallelBuilder(Instructions[Words]):
         """Each tile sets its own copy, once."""
         bits, tiles = bits_of(value), self._current()
         if bits not in self._constants:
-            self._constants[bits] = np.full(ROWS * COLUMNS, -1)
+            self._constants[bits] = np.zeros(ROWS * COLUMNS, np.int64)
         keys = self._constants[bits]
-        missing = keys[tiles] < 0
+        missing = keys[tiles] == 0
         if missing.any() if missing.ndim else missing:
             lacking = np.unique(tiles[missing])
             with self.on(lacking % COLUMNS, lacking // COLUMNS):
-                keys[lacking] = self.set(self.words(), value).keys
-        return Words(keys[tiles])
+                keys[lacking] = self.set(self.words(), value).keys + 1
+        return Words(keys[tiles] - 1)
 
     def expose(self, name: str, words: Words) -> None:
         """Make the words' final values an array that a run returns beside its labels."""

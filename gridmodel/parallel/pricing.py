@@ -104,6 +104,7 @@ def traffic(listing: Listing, cycles: int) -> Traffic:
     homes = tile_numbers(listing.tiles)
     tile_accesses = np.bincount(homes, heat, ROWS * COLUMNS)
     pairs, sizes = np.unique(homes * len(names) + regions, return_counts=True)
+    sizes[pairs % len(names) == len(listing.regions)] = 0  # any region outranks unnamed words
     tiles, holders = np.divmod(pairs[np.argsort(sizes, kind="stable")], len(names))
     tile_regions = np.full(ROWS * COLUMNS, -1)
     tile_regions[tiles] = holders  # the largest comes last, and so stays

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPS, WORD_BYTES
 from sutro_check.gridmodel.parallel import archive, pricing
 from sutro_check.gridmodel.parallel.executor import ParallelExecutor
@@ -14,6 +15,9 @@ from sutro_check.gridmodel.parallel.form import check_form
 from sutro_check.gridmodel.parallel.listing import OP_NAMES, Listing, in_time_order, tile_numbers
 from sutro_check.gridmodel.parallel.replay import replay
 from sutro_check.gridmodel.results import Score, Traffic
+
+MAX_BUSY_CYCLES = 4_000_000_000
+"""Summed over all accesses. The replay takes a step for each, so this bounds its time."""
 
 
 class ParallelProgram:
@@ -29,6 +33,11 @@ class ParallelProgram:
             array.flags.writeable = False
         self.listing = listing = replace(listing, **arrays)
         check_form(listing)
+        self._components, self._places = pricing.charges(listing)
+        if (busy := sum(part["cycles"] for part in self._components.values())) > MAX_BUSY_CYCLES:
+            raise InputError(
+                f"the accesses take {busy:,} cycles in all, and the limit is {MAX_BUSY_CYCLES:,}"
+            )
         self._order = in_time_order(listing)
         self.cycles = replay(listing, self._order)
         self.sha256 = archive.sha256(listing)
@@ -43,7 +52,6 @@ class ParallelProgram:
 
     def score(self) -> Score:
         began, listing = time.perf_counter(), self.listing
-        components, places = pricing.charges(listing)
         counts, by_opcode = dict.fromkeys(OPS, 0), np.bincount(listing.ops, minlength=256)
         for opcode, name in OP_NAMES.items():
             counts[name] += int(by_opcode[opcode])
@@ -52,9 +60,9 @@ class ParallelProgram:
         for pairs in (listing.tiles, listing.cells):
             placement.update(np.concatenate([[(-1, -1)], pairs], dtype="<i2").data)
         return Score(
-            energy_fj=sum(places.values()),
+            energy_fj=sum(self._places.values()),
             cycles=self.cycles,
-            components=components,
+            components=self._components,
             logical_instructions={op: count for op, count in counts.items() if count},
             total_executed_instructions=self.instructions,
             program_scratch_words=len(listing.tiles),
@@ -63,7 +71,7 @@ class ParallelProgram:
             max_tile_scratch_words=int(tile_words.max()),
             program_sha256=self.sha256,
             placement_sha256=placement.hexdigest(),
-            energy_fj_by={"place": places},
+            energy_fj_by={"place": self._places},
             time_to_score_seconds=self._checking_s + time.perf_counter() - began,
         )
 

@@ -5,6 +5,7 @@ in flight takes one step a cycle, and claims what that step needs.
 """
 
 from enum import IntEnum
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -71,7 +72,8 @@ _FLIGHT = np.dtype(
 )
 
 
-# Records, because numba counts references to an array in every call, and that was most of the time.
+# Records and not arrays, whose references numba would count in every call.
+_Record: TypeAlias = Any
 _WORD = np.dtype([("readers", np.int16), ("writing", np.bool_), ("written", np.bool_)])
 _CHIP = np.dtype(
     [
@@ -131,14 +133,14 @@ def _describe(listing: Listing, access: int) -> str:
 
 
 @jit
-def _refuse(chip: Array, rule: _Rule, cycle: int, i: int, j: int, one: int, other: int) -> None:
+def _refuse(chip: _Record, rule: _Rule, cycle: int, i: int, j: int, one: int, other: int) -> None:
     if chip["fault"][0] == _NONE:
         for place, value in enumerate((rule.value, cycle, i, j, one, other)):
             chip["fault"][place] = value
 
 
 @jit
-def _claim(chip: Array, resource: _Rule, cycle: int, i: int, j: int, access: int) -> None:
+def _claim(chip: _Record, resource: _Rule, cycle: int, i: int, j: int, access: int) -> None:
     if chip["claims"][j, i, resource.value, 0] == cycle:
         _refuse(chip, resource, cycle, i, j, access, chip["claims"][j, i, resource.value, 1])
     chip["claims"][j, i, resource.value, 0] = cycle
@@ -146,7 +148,7 @@ def _claim(chip: Array, resource: _Rule, cycle: int, i: int, j: int, access: int
 
 
 @jit
-def _stop(flight: Array, links: int) -> tuple[int, int]:
+def _stop(flight: _Record, links: int) -> tuple[int, int]:
     """The tile that many links along the route: along the row first, and then the column."""
     across, up = flight["to_i"] - flight["i"], flight["to_j"] - flight["j"]
     sideways = min(links, abs(across))
@@ -155,7 +157,7 @@ def _stop(flight: Array, links: int) -> tuple[int, int]:
 
 @jit
 def _cross(
-    chip: Array, cycle: int, source: tuple[int, int], target: tuple[int, int], access: int
+    chip: _Record, cycle: int, source: tuple[int, int], target: tuple[int, int], access: int
 ) -> None:
     if source[1] == target[1]:
         link = _Rule.LINK_RIGHT if source[0] < target[0] else _Rule.LINK_LEFT
@@ -165,7 +167,7 @@ def _cross(
 
 
 @jit
-def _cross_port(chip: Array, cycle: int, i: int, way: int, access: int) -> None:
+def _cross_port(chip: _Record, cycle: int, i: int, way: int, access: int) -> None:
     _claim(chip, _Rule.PORT_OUT if way else _Rule.PORT_IN, cycle, i, 0, access)
     if access < chip["last_on_tape"][i, way]:
         _refuse(chip, _Rule.TAPE_ORDER, cycle, i, 0, access, chip["last_on_tape"][i, way])
@@ -173,7 +175,7 @@ def _cross_port(chip: Array, cycle: int, i: int, way: int, access: int) -> None:
 
 
 @jit
-def _step(chip: Array, flight: Array, cycle: int) -> bool:
+def _step(chip: _Record, flight: _Record, cycle: int) -> bool:
     """Claim what the access needs in this cycle. Returns whether that was its last."""
     access, kind, age = flight["access"], flight["kind"], flight["age"]
     i, j = flight["to_i"], flight["to_j"]
@@ -219,7 +221,7 @@ def _next_access(op: int, access: int, slot: int) -> int:
 
 
 @jit
-def _issue(chip: Array, flight: Array, op: int, cycle: int) -> None:
+def _issue(chip: _Record, flight: _Record, op: int, cycle: int) -> None:
     """The processor's rules: one access at a time, and one instruction at a time, in order."""
     access, i, j = flight["access"], flight["i"], flight["j"]
     if chip["outstanding"][j, i] != _NONE:
@@ -235,7 +237,7 @@ def _issue(chip: Array, flight: Array, op: int, cycle: int) -> None:
 
 
 @jit
-def _land(chip: Array, flight: Array, word: Array) -> None:
+def _land(chip: _Record, flight: _Record, word: _Record) -> None:
     chip["outstanding"][flight["j"], flight["i"]] = _NONE
     if flight["access"] % SLOTS == DESTINATION:
         word["writing"], word["written"] = False, True
@@ -245,7 +247,7 @@ def _land(chip: Array, flight: Array, word: Array) -> None:
 
 @jit
 def _play(
-    chip: Array,
+    chip: _Record,
     words: Array,
     flights: Array,
     order: Words,
