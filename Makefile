@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint
+.PHONY: run test lint wheel-test timings
 
 ## Gate the H32 MLP entry. Installs no torch.
 run: .venv/.core
@@ -16,7 +16,14 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+
+wheel-test: .venv/.dev
+	PYTHON=$(PYTHON) .ci/wheel
+
+## The table in docs/performance.md.
+timings: .venv/.dev
+	$(BIN)/python -P test_cost/time_interfaces.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -175,6 +175,12 @@ CASES = {
         FOLLOWS_LABELS, "ignores its training labels", "pretrained.py", also=(STARVED,)
     ),
     "pretrained, and renumbers": Wrong(STARVED, "limit is 50%", "pretrained_and_renumbers.py"),
+    "pretrained on the grid": Wrong(
+        "outputs_follow_changed_training_labels[grid]",
+        "ignores its training labels",
+        "pretrained_program.py",
+        also=("learner_is_poor_on_starved_training_sets[grid]",),
+    ),
     "state in a file": Wrong(
         "no_state_passes_between_draws[reference]", "keeps state in", "counts_its_draws.py"
     ),

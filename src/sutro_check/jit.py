@@ -16,11 +16,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def jit(function: Function) -> Function:
     """Compile on first call: no fast-math, IEEE division, the GIL released.
 
-    numba notices a change in a function's own file, but not in a callee's. So the cache is filed
-    under a hash of each file that the module takes compiled functions from, by `from … import`.
+    numba misses a change in a callee's file, and fails on an old cache whose types are gone. So
+    the cache is filed under a hash of the function's own file, and of each file that its module
+    takes compiled functions from by `from … import`.
     """
     digest = hashlib.sha256()
-    for path in sorted(_callee_files(function.__globals__)):
+    for path in sorted(_source_files(function.__globals__)):
         digest.update(path.read_bytes())
     theirs = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(cache_folder() / "numba" / digest.hexdigest()[:16])
@@ -30,9 +31,9 @@ def jit(function: Function) -> Function:
         numba.config.CACHE_DIR = theirs
 
 
-def _callee_files(namespace: dict[str, Any]) -> set[Path]:
-    files = set()
+def _source_files(namespace: dict[str, Any]) -> set[Path]:
+    files = {Path(namespace["__file__"])}
     for value in list(namespace.values()):
         if is_jitted(value) and (home := value.py_func.__globals__) is not namespace:
-            files |= {Path(home["__file__"]), *_callee_files(home)}
+            files |= _source_files(home)
     return files

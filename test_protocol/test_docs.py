@@ -1,0 +1,104 @@
+"""The manual's links lead somewhere, its commands run, and its figures are the product's."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sutro_check import layout
+from sutro_check.evidence import chain
+from sutro_check.limits import Allowance
+from sutro_check.runner import Runner
+from sutro_check.submission import manifest
+from sutro_check.submission.folder import load
+from sutro_check.testing.entries import frozen, gate, sutro
+from sutro_check.tiers import TIERS
+
+ROOT = layout.suite_folder()
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("submissions/*/*.md")]
+
+
+def text(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text(page))
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", text(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.fast
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", text(page))
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {path}#{anchor}"
+    for page in ROOT.glob("docs/*.md"):
+        assert f"(docs/{page.name})" in text("README.md")
+
+
+@pytest.mark.fast
+def test_every_rule_and_each_tiers_limits_are_documented():
+    manual = text("docs/rules.md")
+    for path in ROOT.glob(f"test_*/{layout.RULE_FILES}"):
+        for rule in re.findall(r"def test_(\w+)", text(path)):
+            assert f"`{rule}`" in manual
+    limits = [Allowance().limits(tier) for tier in TIERS.values()]
+    assert " | ".join(f"{each.time_s:,} s" for each in limits) in manual
+    assert " | ".join(f"{each.memory_gib} GiB" for each in limits) in manual
+
+
+@pytest.mark.fast
+def test_the_example_manifest_is_valid():
+    [example] = blocks("docs/submissions.md", "toml")
+    manifest.check_seeds(manifest.parse(example.encode()))
+    assert manifest.parse(example.encode()).claim("reference") == "bits"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", layout.shipped_entries())
+def test_the_readme_has_each_entrys_count_and_price(name):
+    """An entry that a pull request has just added has no row yet."""
+    row = re.search(rf"(?m)^\| \[{re.escape(name)}\].*", text("README.md").replace("*", ""))
+    if not row:
+        pytest.skip(f"README.md does not list {name}")
+    folder = layout.shipped_entries()[name]
+    figures = f"| {chain.read(folder)[-1].record('accuracy').accuracy.correct:,} | "
+    with Runner(load(folder), Allowance()) as runner:
+        if "grid" in runner.implementations():
+            price = runner.score()
+            figures += f"{runner.program().form} | {price.energy_fj:,} | {price.cycles:,} |"
+    assert figures in row[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("page", "index"), [("README.md", 1), ("docs/submissions.md", 0)])
+def test_an_authors_commands_run_as_written(page, index, tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = ["bash", "-e", "-c", blocks(page, "sh")[index]]
+    done = subprocess.run(
+        script, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.slow
+def test_the_example_learner_passes(tmp_path):
+    sutro("new", tmp_path / "entry")
+    (tmp_path / "entry/learner.py").write_text(*blocks("docs/submissions.md", "python"))
+    assert gate(frozen(tmp_path / "entry")).verdict == "pass"
+
+
+@pytest.mark.fast
+def test_the_example_draw_runs():
+    exec(*blocks("docs/data.md", "python"), namespace := {})
+    assert namespace["first"].seed == 20261201
