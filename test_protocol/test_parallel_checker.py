@@ -300,7 +300,7 @@ def sample():
 @given(seed=st.integers(0, 2**32 - 1))
 @settings(max_examples=150)
 @pytest.mark.slow
-def test_any_change_to_the_arrays_is_refused_or_runs_within_its_memory(sample, seed):
+def test_any_change_to_the_arrays_is_refused_or_leaves_a_legal_program(sample, seed):
     program, tape, _ = sample
     chance, arrays = random.Random(seed), program.listing.arrays()
     name = chance.choice(list(arrays))

@@ -6,6 +6,7 @@ import json
 import random
 import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -156,6 +157,14 @@ def test_the_grid_commands_take_a_parallel_program(sample, tmp_path, monkeypatch
 
 
 @pytest.mark.fast
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).resolve().parents[1] / "docs/grid-parallel.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert gridmodel.load("sum.npz").score().input_tape_words == 1_000
+
+
+@pytest.mark.fast
 def test_an_empty_program_costs_nothing():
     program = gridmodel.loads(ParallelBuilder().build().dumps())
     assert (program.score().energy_fj, program.score().cycles) == (0, 0)
@@ -193,3 +202,9 @@ def test_a_mistake_in_building_is_named(mistake, message):
 
     with pytest.raises(InputError, match=re.escape(message)):
         build()
+
+
+@pytest.mark.slow
+def test_an_empty_program_can_be_drawn(tmp_path):
+    gridmodel.plot(ParallelBuilder().build(), tmp_path)
+    assert (tmp_path / "activity.svg").is_file()

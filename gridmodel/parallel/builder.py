@@ -70,7 +70,7 @@ class ParallelBuilder(Instructions[Words]):
         self._homes: list[Ints] = []
         self._word_count = 0
         self._constants: dict[int, Ints] = {}
-        """By bits and then by tile: the constant's key plus 1, or 0. Untouched zeros take no memory."""
+        """By bits and tile: the key plus 1, or 0. Untouched zeros take no memory."""
         self._exposed: dict[str, Ints] = {}
         self._blocks: list[Array] = []
         """Instructions as rows of tile, opcode and the four slots."""

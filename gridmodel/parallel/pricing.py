@@ -114,7 +114,7 @@ def traffic(listing: Listing, cycles: int) -> Traffic:
     near = (abs(corners - (column, row)) <= _CLOSE_UP_REACH).all(axis=1)
     return Traffic(
         read_distances={int(hops): int(reads[hops]) for hops in np.flatnonzero(reads)},
-        region_names=names,
+        region_names=names if len(heat) else [],
         tile_regions=tile_regions.reshape(ROWS, COLUMNS),
         tile_accesses=tile_accesses.reshape(ROWS, COLUMNS),
         close_up=Words(PITCH * corners[near] + listing.cells[near], regions[near], heat[near]),

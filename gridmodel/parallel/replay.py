@@ -43,20 +43,16 @@ class _Rule(IntEnum):
     TAPE_ORDER = 13
 
 
-_LINK = "the link {way} from tile {{tile}} carries one word a cycle, and both {{other}} and {{one}}"
+_CLASH = ", and both {other} and {one} need it"
 _MESSAGES = {
-    _Rule.LINK_LEFT: _LINK.format(way="left") + " need it",
-    _Rule.LINK_RIGHT: _LINK.format(way="right") + " need it",
-    _Rule.LINK_DOWN: _LINK.format(way="down") + " need it",
-    _Rule.LINK_UP: _LINK.format(way="up") + " need it",
-    _Rule.PORT_IN: "port {port} lets in one word a cycle, and both {other} and {one} need it",
-    _Rule.PORT_OUT: "port {port} lets out one word a cycle, and both {other} and {one} need it",
-    _Rule.MEMORY: (
-        "the memory of tile {tile} serves one access a cycle, and both {other} and {one} need it"
-    ),
-    _Rule.PENDING_WRITE: (
-        "tile {tile} has room for one pending write, and both {other} and {one} need it"
-    ),
+    _Rule.LINK_LEFT: "the link left from tile {tile} carries one word a cycle" + _CLASH,
+    _Rule.LINK_RIGHT: "the link right from tile {tile} carries one word a cycle" + _CLASH,
+    _Rule.LINK_DOWN: "the link down from tile {tile} carries one word a cycle" + _CLASH,
+    _Rule.LINK_UP: "the link up from tile {tile} carries one word a cycle" + _CLASH,
+    _Rule.PORT_IN: "port {port} lets in one word a cycle" + _CLASH,
+    _Rule.PORT_OUT: "port {port} lets out one word a cycle" + _CLASH,
+    _Rule.MEMORY: "the memory of tile {tile} serves one access a cycle" + _CLASH,
+    _Rule.PENDING_WRITE: "tile {tile} has room for one pending write" + _CLASH,
     _Rule.OUTSTANDING: "processor {tile} starts {one} while {other} is outstanding",
     _Rule.ONE_INSTRUCTION: "processor {tile} starts {one} when {other} should come next",
     _Rule.SLOT_ORDER: "processor {tile} starts {one} before {other}",
@@ -70,8 +66,6 @@ _READ, _WRITE, _RECV, _SEND = range(4)
 _FLIGHT = np.dtype(
     [(name, np.int64) for name in ("access", "word", "kind", "age", "i", "j", "to_i", "to_j")]
 )
-
-
 # Records and not arrays, whose references numba would count in every call.
 _Record: TypeAlias = Any
 _WORD = np.dtype([("readers", np.int16), ("writing", np.bool_), ("written", np.bool_)])
@@ -99,17 +93,8 @@ def replay(listing: Listing, order: Words) -> int:
     words = np.zeros(len(listing.tiles), _WORD)
     flights = np.empty(ROWS * COLUMNS + 1, _FLIGHT)  # one for each processor, and one refused
     operands, starts = listing.operands.ravel(), listing.starts.ravel()
-    cycles = _play(
-        chip,
-        words,
-        flights,
-        order,
-        starts,
-        operands,
-        listing.ops,
-        listing.processors,
-        listing.tiles,
-    )
+    program = starts, operands, listing.ops, listing.processors, listing.tiles
+    cycles = _play(chip, words, flights, order, *program)
     rule, cycle, i, j, one, other = chip["fault"].tolist()
     if rule == _NONE:
         return cycles
