@@ -8,12 +8,9 @@ import numpy as np
 from sutro_check.arrays import Floats, Ints, Outputs
 from sutro_check.errors import InputError
 from sutro_check.reference.lean_qda import tree
-from sutro_check.reference.lean_qda.params import FEATURES, PIXELS
+from sutro_check.reference.lean_qda.params import FEATURES, PIXELS, STACKING
 from sutro_check.reference.ordered import predict
 from sutro_check.tiers import CLASSES
-
-STACKING = (7, 1, 2, 3, 0, 4, 6, 5)
-"""A class's features from its lowest row of processors up. Sums over them run downward."""
 
 
 def learn(train_images: Floats, train_labels: Ints, test_images: Floats) -> Outputs:

@@ -75,6 +75,9 @@ LANE_SPAN = 256.0
 COST_SHIFT = 80.0
 """Taken from every cost, since the low lane is signed."""
 
+STACKING = (7, 1, 2, 3, 0, 4, 6, 5)
+"""On the whole chip, a class's features from its lowest row of processors up. Sums run downward."""
+
 
 @dataclass(frozen=True)
 class LeanQda:

@@ -25,13 +25,13 @@ from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 from sutro_check.gridmodel.parallel.collectives import broadcast, gather_sum, pushed
 from sutro_check.gridmodel.parallel.program import ParallelProgram
 from sutro_check.reference.checks import require_integer
-from sutro_check.reference.lean_qda.chip import STACKING
 from sutro_check.reference.lean_qda.params import (
     FEATURES,
     PIXELS,
     PRODUCTS,
     SCALE,
     SIDE_PIXELS,
+    STACKING,
     TERMS,
     Term,
 )
