@@ -1,1 +1,1 @@
-"""Triton kernels, and the audit of their compiled code."""
+"""Triton kernels, and the tools that check them with no card."""

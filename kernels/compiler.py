@@ -1,4 +1,4 @@
-"""Compile a plan for a card that is not here, and audit the code that comes out."""
+"""Compile a plan for a card that is not here, and read the code that comes out."""
 
 import re
 import subprocess
@@ -18,14 +18,6 @@ from sutro_check.kernels.plan import WARP, Launch, Plan
 
 ARCHITECTURES = (80, 90)
 """sm_80 is the A100; sm_90 is the H100 and the H200."""
-
-_INEXACT_PTX = re.compile(
-    r"""\b(?: fma | mad(?=\S*\.f\d) | w?mma | wgmma )\.\S+
-      | \b(?: add | sub | mul )\.f\d+             # without .rn, the assembler may fuse these
-      | \S+\.(?: ftz | approx | full )\b\S*""",
-    re.VERBOSE,
-)
-_ROUNDED_BY_ROUTINE = re.compile(r"\b(?:div|rcp|sqrt)\.rn\.f")
 
 
 @dataclass(frozen=True)
@@ -65,15 +57,6 @@ class Compiled:
         ]
         return max(jumps, key=lambda jump: jump[1] - jump[0])
 
-    def inexact(self) -> list[str]:
-        """The opcodes that break ordered FP32: fused, approximate, or flushing to zero."""
-        found = set(_INEXACT_PTX.findall(re.sub(r"//.*", "", self.ptx)))
-        # A correctly rounded division or root is a routine made of FFMAs, so a kernel that has one
-        # is judged on its PTX alone.
-        has_routine = _ROUNDED_BY_ROUTINE.search(self.ptx)
-        banned = r"\w*MMA" if has_routine else r"\w*MMA|FFMA|F(ADD|MUL)\S*\.FTZ"
-        return sorted(found | {name for name in self.opcodes() if re.match(banned, name)})
-
     def _dump(self, flag: str) -> str:
         with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
             file.write(self.cubin)
@@ -100,16 +83,6 @@ def compile_plan(plan: Plan, architecture: int) -> list[Compiled]:
     """Each different kernel that the plan launches, in order."""
     launches = plan.launches(most_repeats=1)
     return list(dict.fromkeys(compile_launch(plan, launch, architecture) for launch in launches))
-
-
-def audit(plan: Plan) -> list[str]:
-    """One line for each kernel and architecture with an inexact opcode; none if all is well."""
-    return [
-        f"{kernel.name} on sm_{architecture} has {', '.join(opcodes)}"
-        for architecture in ARCHITECTURES
-        for kernel in compile_plan(plan, architecture)
-        if (opcodes := kernel.inexact())
-    ]
 
 
 @dataclass(frozen=True)

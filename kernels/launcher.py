@@ -6,6 +6,8 @@ import torch
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.kernels.plan import Plan, contents
 
+_ALIGNMENT_BYTES = 16
+
 
 class Task:
     """A plan with its buffers allocated.
@@ -31,7 +33,9 @@ class Task:
         tensors = dict(self._buffers)
         for name, tensor in zip(self.plan.inputs, given, strict=True):
             self._check(name, tensor)
-            tensors[name] = tensor.contiguous()
+            tensor = tensor.contiguous()
+            # For any other address Triton would compile new code, which no audit has seen.
+            tensors[name] = tensor.clone() if tensor.data_ptr() % _ALIGNMENT_BYTES else tensor
         for launch in self.plan.launches():
             launch.kernel[launch.blocks](**launch.keywords(tensors))
         return {name: tensors[name] for name in self.plan.outputs}

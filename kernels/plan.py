@@ -11,6 +11,7 @@ from sutro_check.arrays import Array
 from sutro_check.tiers import Tier
 
 WARP = 32
+INPUTS = ("train_images", "train_labels", "test_images")
 MAX_REGISTERS = 255
 """For each thread, in a block of up to 8 warps."""
 
@@ -71,11 +72,9 @@ class Plan:
     def inputs(self) -> dict[str, Blank]:
         """The arrays that the task is called with, in order."""
         image = (1, self.tier.side, self.tier.side)
-        return {
-            "train_images": Blank((self.tier.train_rows, *image)),
-            "train_labels": Blank((self.tier.train_rows,), np.int64),
-            "test_images": Blank((self.tier.test_rows, *image)),
-        }
+        train, test = self.tier.train_rows, self.tier.test_rows
+        blanks = Blank((train, *image)), Blank((train,), np.int64), Blank((test, *image))
+        return dict(zip(INPUTS, blanks, strict=True))
 
     def launches(self, most_repeats: float = np.inf) -> Iterator[Launch]:
         for step in self.steps:
@@ -84,6 +83,11 @@ class Plan:
                     yield from step.launches
             else:
                 yield step
+
+
+def by_name(*buffers: str, **numbers: object) -> dict[str, object]:
+    """The arguments of a kernel that calls each buffer what the plan calls it."""
+    return {name: name for name in buffers} | numbers
 
 
 def contents(buffer: Array | Blank) -> Array:

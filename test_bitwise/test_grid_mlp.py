@@ -9,7 +9,7 @@ from sutro_check.data.draws import draw
 from sutro_check.gridmodel.learners.mlp import program
 from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.reference.mlp import plain, tuned
-from sutro_check.reference.mlp.params import Mlp
+from sutro_check.testing.published import H32, MLP_SEEDS
 from sutro_check.testing.strategies import mlp_cases
 from sutro_check.tiers import SMALL
 
@@ -40,11 +40,10 @@ def test_a_tiny_mlps_program_gives_those_bits_when_all_its_loops_are_compiled(ca
 
 @pytest.mark.slow
 def test_the_h32_program_gives_the_references_parameters_and_labels_on_all_11_draws():
-    mlp = Mlp(width=32, epochs=300, batch=25, learning_rate=0.2, seed=101)
-    execute, correct = gridmodel.executor(program(SMALL, mlp)), []
-    for seed in range(20261201, 20261212):
+    execute, correct = gridmodel.executor(program(SMALL, H32)), []
+    for seed in MLP_SEEDS:
         drawn = draw(SMALL, seed)
         found = execute(gridmodel.tape(*drawn.inputs))
-        assert_same_model(found, tuned.learn(*drawn.inputs, mlp))
+        assert_same_model(found, tuned.learn(*drawn.inputs, H32))
         correct.append(drawn.correct(found["labels"]))
     assert correct == [680, 685, 674, 659, 655, 678, 654, 684, 670, 693, 643]

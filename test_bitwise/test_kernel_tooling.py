@@ -1,19 +1,23 @@
 """The audit, the launcher and the interpreter's process, apart from any learner."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
-import torch
+
+pytest.importorskip("triton", reason="needs the `gpu` extra")
+
 import triton
 import triton.language as tl
 
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.kernels import compiler
+from sutro_check.kernels.audit import audit
 from sutro_check.kernels.interpreter import interpret
-from sutro_check.kernels.launcher import Task
 from sutro_check.kernels.mlp.device import phases
 from sutro_check.kernels.plan import Blank, Launch, Plan
+from sutro_check.testing.graphs import task_of
 from sutro_check.tiers import Tier
 
 TIER = Tier("tiny", train_rows=2, test_rows=4, side=2)
@@ -23,6 +27,11 @@ INPUTS = tuple(
     np.arange(np.prod(blank.shape), dtype=blank.dtype).reshape(blank.shape)
     for blank in PLAN.inputs.values()
 )
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="needs the `gpu` extra")
 
 
 @triton.jit
@@ -46,13 +55,13 @@ def compute(out, HOW: tl.constexpr):
     tl.store(place, a)
 
 
-def audit(how):
-    return compiler.audit(replace(PLAN, steps=[Launch(compute, {"out": "out", "HOW": how})]))
+def findings(how):
+    return audit(replace(PLAN, steps=[Launch(compute, {"out": "out", "HOW": how})]))
 
 
 @pytest.mark.slow
 def test_the_audit_allows_correctly_rounded_division_and_roots():
-    assert audit(0) == []
+    assert findings(0) == []
 
 
 @pytest.mark.slow
@@ -61,7 +70,7 @@ def test_the_audit_allows_correctly_rounded_division_and_roots():
     list(enumerate(["fma.rn", "HMMA", "div.full", "sqrt.approx", "FADD.FTZ", "mul.f32"], start=1)),
 )
 def test_the_audit_names_what_breaks_ordered_fp32_even_with_fusion_off(how, opcode):
-    assert [opcode in line for line in audit(how)] == [True] * len(compiler.ARCHITECTURES)
+    assert [opcode in line for line in findings(how)] == [True] * len(compiler.ARCHITECTURES)
 
 
 @pytest.mark.fast
@@ -76,23 +85,38 @@ def test_strided_inputs_are_read_in_order_and_unwritten_words_show():
 @pytest.mark.parametrize(
     ("position", "wrong", "message"),
     [
-        (0, torch.zeros(2, 4), r"train_images must be torch.float32 \(2, 1, 2, 2\) on cpu, not"),
-        (1, torch.zeros(2, dtype=torch.int32), r"train_labels must be torch.int64 .* torch.int32"),
-        (2, torch.zeros(4, 1, 2, 2, device="meta"), "test_images must be .* on cpu, not .* meta"),
+        (0, np.zeros((2, 4), np.float32), r"train_images must be torch.float32 \(2, 1, 2, 2\) on"),
+        (1, np.zeros(2, np.int32), r"train_labels must be torch.int64 .*, not torch.int32"),
     ],
 )
-def test_an_input_of_another_shape_type_or_device_is_refused(position, wrong, message):
-    tensors = [torch.from_numpy(array) for array in INPUTS]
-    tensors[position] = wrong
+def test_an_input_of_another_shape_or_type_is_refused(position, wrong, message):
     with pytest.raises(InputError, match=message):
-        Task(PLAN, "cpu")(*tensors)
+        interpret(PLAN, (*INPUTS[:position], wrong, *INPUTS[position + 1 :]))
 
 
-@pytest.mark.fast
-def test_a_task_says_so_when_there_is_no_card(monkeypatch):
+@pytest.mark.slow
+def test_an_input_on_another_device_is_refused(torch):
+    tensors = [torch.from_numpy(array).to("meta") for array in INPUTS]
+    with pytest.raises(InputError, match=r"train_images must be .* on cpu, not .* on meta"):
+        task_of(PLAN, "cpu")(*tensors)
+
+
+@pytest.mark.slow
+def test_a_kernel_gets_aligned_inputs_as_the_audit_assumes(torch):
+    kernel = mock.MagicMock()
+    plan = replace(PLAN, steps=[replace(COPY, kernel=kernel)])
+    images = torch.arange(17.0)[1:].reshape(4, 1, 2, 2)
+    task_of(plan, "cpu")(*map(torch.from_numpy, INPUTS[:2]), images)
+    given = kernel[COPY.blocks].call_args.kwargs["source"]
+    assert (images.data_ptr() % 16, given.data_ptr() % 16) == (4, 0)
+    assert torch.equal(given, images)
+
+
+@pytest.mark.slow
+def test_a_task_says_so_when_there_is_no_card(torch, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UnavailableError, match="need an NVIDIA card"):
-        Task(PLAN)
+        task_of(PLAN)
 
 
 @pytest.mark.fast

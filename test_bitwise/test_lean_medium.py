@@ -1,4 +1,4 @@
-"""lean-medium: the reference does what it says, and the other implementations have its bits."""
+"""lean-medium: the reference does what it says, and the grid program has its bits."""
 
 from dataclasses import replace
 
@@ -8,30 +8,15 @@ from hypothesis import given, settings
 
 from sutro_check import gridmodel
 from sutro_check.arrays import assert_same_bits
-from sutro_check.data.draws import Inputs, draw
+from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.learners.lean_medium import classifier
 from sutro_check.reference.lean_medium import params, plain
 from sutro_check.testing import strategies
+from sutro_check.testing.kernels import sparse_inputs
 from sutro_check.tiers import CLASSES, MEDIUM, SMALL, Tier
 
 TINY = Tier("tiny", train_rows=30, test_rows=5, side=9)
-# Multiples of 16, like the medium tier's sizes, so that Triton compiles the same code for both.
-# The last block of threads is partly empty, and the unrolled sum leaves a remainder.
-AWKWARD = Tier("awkward", train_rows=560, test_rows=144, side=9)
-
-
-def sparse_inputs(tier, seed):
-    """Scattered ink, which sends samples past both ends of a row; blank images; no class 7."""
-    generator = np.random.default_rng(seed)
-
-    def images(rows):
-        shape = (rows, 1, 9, 9)
-        inked = generator.random(shape) < generator.choice([0, 0.05, 0.3, 1], (rows, 1, 1, 1))
-        return generator.random(shape, np.float32) * inked
-
-    labels = generator.choice([0, 1, 2, 3, 4, 5, 6, 8, 9], tier.train_rows)
-    return Inputs(images(tier.train_rows), labels, images(tier.test_rows))
 
 
 def assert_grid_agrees(run, inputs):
@@ -43,13 +28,6 @@ def assert_grid_agrees(run, inputs):
 @pytest.fixture(scope="module")
 def tiny_grid():
     return gridmodel.executor(classifier.program(TINY))
-
-
-@pytest.fixture(scope="module")
-def plan():
-    from sutro_check.kernels.lean_medium import launches
-
-    return launches.plan
 
 
 @pytest.mark.fast
@@ -106,7 +84,8 @@ def test_scores_are_twice_the_gaussian_log_likelihood_ratios_to_class_0():
 
 @pytest.mark.fast
 def test_blank_images_and_an_empty_class_leave_every_score_finite():
-    assert np.isfinite(plain.learn(*sparse_inputs(AWKWARD, 4))["scores"]).all()
+    inputs = sparse_inputs(replace(TINY, train_rows=560, test_rows=144), 4)
+    assert np.isfinite(plain.learn(*inputs)["scores"]).all()
 
 
 @pytest.mark.fast
@@ -143,41 +122,3 @@ def test_fresh_seed_sets_meet_95_by_three_standard_deviations(mnist_folder):
     draws = [draw(MEDIUM, seed) for seed in range(10_000, 10_055)]
     correct = [one.correct(plain.learn(*one.inputs)["labels"]) for one in draws]
     assert np.mean(correct) - 3 * np.std(correct, ddof=1) / np.sqrt(MEDIUM.draws) >= 9_500
-
-
-@pytest.mark.slow
-def test_interpreted_kernels_have_the_reference_bits_after_another_draw(plan):
-    from sutro_check.kernels.interpreter import interpret
-
-    tier = replace(AWKWARD, train_rows=140)
-    earlier, inputs = sparse_inputs(tier, 6), sparse_inputs(tier, 7)
-    assert_same_bits(interpret(plan(tier), earlier, inputs), plain.learn(*inputs))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_compiled_kernels_have_the_reference_bits_and_no_race(plan, architecture):
-    from sutro_check.kernels.emulator import emulate
-
-    inputs = sparse_inputs(AWKWARD, 8)
-    found = emulate(plan(AWKWARD), inputs, architecture=architecture)
-    assert_same_bits(found, plain.learn(*inputs))
-
-
-@pytest.mark.slow
-def test_kernels_hold_no_inexact_opcode_unless_fusion_is_allowed(plan):
-    from sutro_check.kernels.compiler import audit
-
-    exact = plan(MEDIUM)
-    assert audit(exact) == []
-    assert audit(replace(exact, steps=[replace(exact.steps[1], fuse=True)]))
-
-
-@pytest.mark.gpu
-def test_kernels_have_the_reference_bits_in_a_graph_on_a_card(plan, mnist_folder):
-    from sutro_check.kernels.launcher import Task
-    from sutro_check.testing.graphs import Graph
-
-    graph = Graph(Task(plan(MEDIUM)), draw(MEDIUM, 1).inputs)
-    for inputs in (draw(MEDIUM, 2).inputs, sparse_inputs(MEDIUM, 9), draw(MEDIUM, 3).inputs):
-        assert_same_bits(graph(inputs), plain.learn(*inputs), ("gpu", "reference"))

@@ -1,67 +1,52 @@
 """The MLP's kernels against the definition: interpreted, audited, emulated, and on a card."""
 
 import re
-import shutil
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
+
+pytest.importorskip("triton", reason="needs the `gpu` extra")
 
 from sutro_check.arrays import assert_same_bits
-from sutro_check.data.draws import Inputs, draw
+from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.kernels import compiler
 from sutro_check.kernels import mlp as kernels
+from sutro_check.kernels.audit import audit
 from sutro_check.kernels.emulator import Fault, emulate
 from sutro_check.kernels.interpreter import interpret
-from sutro_check.kernels.launcher import Task
 from sutro_check.kernels.mlp import persistent, phased
-from sutro_check.kernels.plan import Repeat
 from sutro_check.reference.mlp import plain, tuned
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.testing import strategies
-from sutro_check.testing.graphs import Graph
+from sutro_check.testing.graphs import Captured, replay, task_of
+from sutro_check.testing.kernels import random_inputs, with_fusion, without_each_barrier
+from sutro_check.testing.published import H32, H64, MLP_SEEDS
 from sutro_check.tiers import MEDIUM, ORIGINAL, SMALL, Tier
 
-H32 = Mlp(width=32, epochs=300, batch=25, learning_rate=0.2, seed=101)
-H64 = Mlp(width=64, epochs=500, batch=25, learning_rate=0.1, seed=101)
-SEEDS = range(20261201, 20261212)
 SIDES = ("the kernel", "the reference")
 
 # Row counts and epochs are no part of the compiled code, so this runs H32's very kernel.
 BRIEF = replace(H32, epochs=2)
 FEW_ROWS = Tier("tiny", train_rows=50, test_rows=28, side=3)
 
+CORNERS = [(1, 1, 1), (33, 5, 2), (32, 50, 3), (64, 25, 3), (64, 40, 3)]
+"""Of the persistent kernel's range: width, batch and side."""
+
 each_path = pytest.mark.parametrize("path", [persistent, phased], ids=["persistent", "phased"])
 each_architecture = pytest.mark.parametrize("architecture", compiler.ARCHITECTURES)
 
 
-def random_inputs(tier, seed=0):
-    generator = np.random.default_rng(seed)
-    train, test = (
-        generator.random((rows, 1, tier.side, tier.side), np.float32)
-        for rows in (tier.train_rows, tier.test_rows)
-    )
-    return Inputs(train, generator.integers(0, 10, tier.train_rows), test)
+def corner(width, batch, side):
+    return Tier("tiny", 2 * batch, batch + 3, side), replace(BRIEF, width=width, batch=batch)
 
 
 def assert_has_the_definitions_bits(run, path, tier, mlp, inputs=None, start=None, **options):
     inputs = inputs or random_inputs(tier)
     outputs = run(path.plan(tier, mlp, start), inputs, **options)
     assert_same_bits(outputs, plain.learn(*inputs, mlp, start), SIDES)
-
-
-def with_fusion(plan):
-    def fused(step):
-        if isinstance(step, Repeat):
-            return replace(step, launches=list(map(fused, step.launches)))
-        return replace(step, fuse=True)
-
-    return replace(plan, steps=list(map(fused, plan.steps)))
 
 
 @pytest.mark.parametrize(
@@ -115,25 +100,32 @@ def test_h32s_compiled_kernel_has_the_bits_of_the_definition(architecture, input
 @pytest.mark.slow
 @pytest.mark.parametrize(("architecture", "epochs"), [(80, H32.epochs), (90, 20)])
 def test_h32s_compiled_kernel_has_the_references_bits_on_real_data(architecture, epochs):
-    mlp, inputs = replace(H32, epochs=epochs), draw(SMALL, SEEDS[0]).inputs
+    mlp, inputs = replace(H32, epochs=epochs), draw(SMALL, MLP_SEEDS[0]).inputs
     outputs = emulate(kernels.plan(SMALL, mlp), inputs, architecture=architecture)
     assert_same_bits(outputs, tuned.learn(*inputs, mlp), SIDES)
 
 
 @pytest.mark.slow
+@each_path
 @each_architecture
-@pytest.mark.parametrize(
-    ("width", "batch", "side"), [(1, 1, 1), (33, 5, 2), (32, 50, 3), (64, 25, 3), (64, 40, 3)]
-)
-def test_the_persistent_kernel_is_right_at_the_corners_of_its_range(
-    width, batch, side, architecture
-):
-    tier, mlp = Tier("tiny", 2 * batch, batch + 3, side), replace(BRIEF, width=width, batch=batch)
+def test_a_brief_task_compiles_to_the_very_code_of_the_full_one(path, architecture):
+    """Triton specialises on integers, so this is what lets a brief run speak for H32."""
+    brief, full = path.plan(FEW_ROWS, BRIEF), path.plan(SMALL, H32)
+    assert compiler.compile_plan(brief, architecture) == compiler.compile_plan(full, architecture)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", CORNERS, ids=str)
+def test_the_persistent_kernel_is_right_at_the_corners_of_its_range(shape):
+    tier, mlp = corner(*shape)
     assert persistent.covers(tier, mlp)
-    assert_has_the_definitions_bits(emulate, persistent, tier, mlp, architecture=architecture)
-    (kernel,) = compiler.compile_plan(persistent.plan(tier, mlp), architecture)
-    assert kernel.inexact() == []
-    assert kernel.resources["STACK"] == 0
+    assert audit(persistent.plan(tier, mlp)) == []
+    for architecture in compiler.ARCHITECTURES:
+        assert_has_the_definitions_bits(emulate, persistent, tier, mlp, architecture=architecture)
+        (kernel,) = compiler.compile_plan(persistent.plan(tier, mlp), architecture)
+        assert kernel.resources["STACK"] == 0
+        # Triton does not count ours, so any of its own could take a launch past 48 KiB.
+        assert kernel.dynamic_shared_bytes == 0
 
 
 @pytest.mark.slow
@@ -168,8 +160,8 @@ def test_sums_start_from_positive_zero_where_it_shows(epochs):
 @each_path
 def test_the_audit_passes_the_kernels_and_catches_them_with_fusion_on(path):
     plan, inputs = path.plan(FEW_ROWS, BRIEF), random_inputs(FEW_ROWS)
-    assert compiler.audit(path.plan(SMALL, H32)) == []
-    findings = "\n".join(compiler.audit(with_fusion(plan)))
+    assert audit(path.plan(SMALL, H32)) == []
+    findings = "\n".join(audit(with_fusion(plan)))
     for architecture in compiler.ARCHITECTURES:
         assert re.search(rf"sm_{architecture} has FFMA, .*fma\.rn\.f32", findings)
     with pytest.raises(AssertionError, match="ulp"):
@@ -177,15 +169,14 @@ def test_the_audit_passes_the_kernels_and_catches_them_with_fusion_on(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("barrier", range(9))
-def test_without_any_one_of_its_barriers_the_persistent_kernel_races(barrier):
-    def remove(ptx):
-        barriers = list(re.finditer(r"\bbar(rier|\.warp)?\.sync\b.*;", ptx))
-        assert len(barriers) == 9
-        return ptx[: barriers[barrier].start()] + ptx[barriers[barrier].end() :]
-
-    with pytest.raises(Fault, match="race"):
-        emulate(persistent.plan(FEW_ROWS, BRIEF), random_inputs(FEW_ROWS), edit=remove)
+@each_architecture
+def test_without_any_one_of_its_barriers_the_persistent_kernel_races(architecture):
+    plan = persistent.plan(FEW_ROWS, BRIEF)
+    edits = without_each_barrier(compiler.compile_plan(plan, architecture)[0].ptx)
+    assert len(edits) == 9
+    for edit in edits:
+        with pytest.raises(Fault, match="race"):
+            emulate(plan, random_inputs(FEW_ROWS), architecture=architecture, edit=edit)
 
 
 @pytest.mark.fast
@@ -218,45 +209,24 @@ def test_a_batch_or_a_start_that_does_not_fit_is_refused(path):
 @pytest.mark.gpu
 @each_path
 @pytest.mark.parametrize("mlp", [H32, H64], ids=["h32", "h64"])
-def test_a_replayed_graph_has_the_references_bits_on_all_draws(path, mlp):
-    graph = Graph(Task(path.plan(SMALL, mlp)), random_inputs(SMALL))
-    for seed in SEEDS:
+def test_on_a_card_a_replayed_graph_has_the_references_bits_on_all_draws(path, mlp):
+    run = Captured(task_of(path.plan(SMALL, mlp)), random_inputs(SMALL))
+    for seed in MLP_SEEDS:
         inputs = draw(SMALL, seed).inputs
-        assert_same_bits(graph(inputs), tuned.learn(*inputs, mlp), SIDES)
+        assert_same_bits(run(inputs), tuned.learn(*inputs, mlp), SIDES)
 
 
 @pytest.mark.gpu
 @each_path
-@settings(max_examples=20)
-@given(st.one_of(strategies.mlp_cases(), strategies.mlp_cases(max_width=64, max_batch=40)))
-def test_the_card_has_the_bits_of_the_definition_in_the_corners_of_float32(path, case):
-    def on_card(plan, inputs):
-        return Graph(Task(plan), inputs)(inputs)
-
-    assert_has_the_definitions_bits(on_card, path, case.tier, case.mlp, case.inputs, case.start)
-
-
-ONE_EPOCH = """
-import sys, torch
-from sutro_check.data.draws import draw
-from sutro_check.kernels import mlp, shared
-from sutro_check.reference.mlp.params import Mlp
-from sutro_check.tiers import SMALL
-
-if sys.argv[1] == "without barriers":
-    shared.sync_block = shared.sync_warp
-task = mlp.prepare(SMALL, Mlp(32, 1, 25, 0.2, 101))
-task(*(torch.from_numpy(array).cuda() for array in draw(SMALL, 1).inputs))
-torch.cuda.synchronize()
-"""
+@given(strategies.inputs(FEW_ROWS), strategies.start_weights(BRIEF, 9))
+def test_on_a_card_h32s_kernels_have_the_definitions_bits_in_the_corners_of_float32(
+    path, inputs, start
+):
+    """One shape, as each new one takes seconds to compile."""
+    assert_has_the_definitions_bits(replay, path, FEW_ROWS, BRIEF, inputs, start)
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer on PATH")
-@pytest.mark.parametrize("version", ["as shipped", "without barriers"])
-def test_nvidias_race_check_passes_the_persistent_kernel_and_fails_it_without_barriers(version):
-    command = ["compute-sanitizer", "--tool", "racecheck", sys.executable, "-P", "-c", ONE_EPOCH]
-    done = subprocess.run([*command, version], capture_output=True, text=True, check=True)
-    hazards = re.search(r"RACECHECK SUMMARY: (\d+) hazard", done.stdout)
-    assert hazards, done.stdout + done.stderr
-    assert (hazards[1] == "0") == (version == "as shipped"), done.stdout
+@pytest.mark.parametrize("shape", CORNERS, ids=str)
+def test_on_a_card_the_persistent_kernel_is_right_at_the_corners_of_its_range(shape):
+    assert_has_the_definitions_bits(replay, persistent, *corner(*shape))

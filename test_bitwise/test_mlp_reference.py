@@ -14,12 +14,11 @@ from sutro_check.keywords import call_with_params
 from sutro_check.reference import ordered
 from sutro_check.reference.mlp import plain, tuned
 from sutro_check.reference.mlp.params import Mlp, Weights
+from sutro_check.testing.published import H32, H64, MLP_SEEDS
 from sutro_check.testing.strategies import mlp_cases
 from sutro_check.tiers import SMALL
 
-H32 = Mlp(width=32, epochs=300, batch=25, learning_rate=0.2, seed=101)
-H64 = Mlp(width=64, epochs=500, batch=25, learning_rate=0.1, seed=101)
-DRAWS = [draw(SMALL, seed) for seed in range(20261201, 20261212)]
+DRAWS = [draw(SMALL, seed) for seed in MLP_SEEDS]
 
 
 def counts(mlp):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+pytest.importorskip("triton", reason="needs the `gpu` extra")
+
 from sutro_check.kernels.emulator import Fault, emulate
 from sutro_check.kernels.mlp.device import phases
 from sutro_check.kernels.plan import Blank, Launch, Plan
@@ -73,6 +75,15 @@ def run(lines, blocks=1):
         ("cvt.rmi.f32.f32 %r, 0f3FC00000", ONE),
         ("cvt.rn.f32.s32 %r, -1", 0xBF800000),
         ("mov.b16 %h, 0x00F0; cvt.s32.s8 %r, %h", -16),
+        # 1 + 2^-11 is a tie in float16, and 1.5 * 2 is beside -1 * 0.5.
+        ("cvt.rn.f16.f32 %h, 0f3F801000; cvt.u32.u16 %r, %h", 0x3C00),
+        ("mul.f16x2 %r, 0x3E00BC00, 0x40003800", 0x4200B800),
+        # Two threads share a word, and neither races with the other.
+        (
+            "mad.lo.u32 %half, %t, 2, cells; st.shared.b16 [%half], %t; bar.sync 0;"
+            "ld.shared.u32 %r, [cells+4]",
+            0x00030002,
+        ),
         ("div.s32 %r, -7, 2", -3),
         ("rem.s32 %r, -7, 2", -1),
         ("shr.s32 %r, -8, 40", -1),
@@ -124,7 +135,9 @@ def test_instructions_compute_what_the_ptx_manual_says(lines, result):
     "line",
     [
         "add.rz.f32 %r, %t, %t",
-        "add.rn.f16 %r, %t, %t",
+        "add.rn.bf16 %r, %t, %t",
+        "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%r}, {%t}, {%t}, {%r}",
+        "wgmma.wait_group.sync.aligned 1",
         "ld.global.u8 %r, [%data]",
         "bar.sync 1",
         "trap",
@@ -210,6 +223,8 @@ def test_blocks_race_without_a_barrier_a_release_an_acquire_and_a_barrier(flaw):
         ("ld.global.v2.u32 {%a, %r}, [%data+4]", "misaligned"),
         ("ld.shared.u32 %r, [%cell]", "nothing has written"),
         ("ld.global.u32 %r, [%out]", "nothing has written"),
+        ("st.shared.b16 [%cell], 1; ld.shared.u32 %r, [%cell]", "nothing has written"),
+        ("st.shared.b16 [cells+2], %t", "race with an earlier write, by thread 1"),
         ("st.global.u32 [%data], %t", "race with an earlier write, by thread 1"),
         ("@%first_thread bra $A; bar.sync 0; bra $B; $A: bar.sync 0; $B:", "different barriers"),
         ("@%first_thread shfl.sync.idx.b32 %r, %t, 0, 31, -1", "part of a warp"),

@@ -15,10 +15,9 @@ from sutro_check.reference.pca_qda import tuned as tuned_pca
 from sutro_check.reference.pca_qda.params import PcaQda
 from sutro_check.reference.qda import plain, tuned
 from sutro_check.testing import strategies
-from sutro_check.testing.qda import LOG_ARGUMENTS, PCA_QDA, QDA_SEEDS, qda_cases
+from sutro_check.testing.published import PCA_QDA, PCA_QDA_SEEDS, QDA_SEEDS
+from sutro_check.testing.qda import LOG_ARGUMENTS, qda_cases
 from sutro_check.tiers import MEDIUM, SMALL, Tier
-
-PCA_QDA_SEEDS = range(20261501, 20261512)
 
 
 @pytest.mark.fast

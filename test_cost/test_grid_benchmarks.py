@@ -1,6 +1,7 @@
 """How long grid programs take to price and to run, beside the literal interpreter."""
 
 import gzip
+from dataclasses import replace
 
 import pytest
 
@@ -11,8 +12,8 @@ from sutro_check.gridmodel.serial import spatial_json
 from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.gridmodel.serial.literal import Run
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.reference.mlp.params import Mlp
 from sutro_check.testing.grid_programs import matrix_sum
+from sutro_check.testing.published import H32, MLP_SEEDS
 from sutro_check.tiers import SMALL, Tier
 
 pytestmark = pytest.mark.slow
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.slow
 @pytest.mark.benchmark(group="grid: H32 for one batch and 10 queries")
 @pytest.mark.parametrize("way", ["literal", "scorer", "interpreted", "compiled"])
 def test_time_of_one_batch(benchmark, way):
-    program = mlp.program(Tier("one batch", 25, 10, side=3), Mlp(32, 1, 25, 0.2, 101))
+    program = mlp.program(Tier("one batch", 25, 10, side=3), replace(H32, epochs=1))
     images, labels, queries = draw(SMALL, 1).inputs
     tape = gridmodel.tape(images[:25], labels[:25], queries[:10])
     if way == "literal":
@@ -37,8 +38,8 @@ def test_time_of_one_batch(benchmark, way):
 
 @pytest.mark.benchmark(group="grid: H32 for a whole draw")
 def test_time_of_an_h32_draw(benchmark):
-    execute = gridmodel.executor(mlp.program(SMALL, Mlp(32, 300, 25, 0.2, 101)))
-    drawn = draw(SMALL, 20261201)
+    execute = gridmodel.executor(mlp.program(SMALL, H32))
+    drawn = draw(SMALL, MLP_SEEDS[0])
     tape = gridmodel.tape(*drawn.inputs)
     outputs = benchmark.pedantic(execute, (tape,), rounds=3, warmup_rounds=1)
     assert drawn.correct(outputs["labels"]) == 680

@@ -20,9 +20,8 @@ from sutro_check.gridmodel.serial.literal import Run
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.reference.mlp.params import Mlp
 from sutro_check.testing.grid_programs import corner_tape, listings, matrix_sum
+from sutro_check.testing.published import H32, H64
 from sutro_check.tiers import MEDIUM, SMALL
-
-H32 = Mlp(width=32, epochs=300, batch=25, learning_rate=0.2, seed=101)
 
 
 def assert_priced_as_defined(program):
@@ -172,7 +171,7 @@ def test_the_h32_map_puts_each_tiles_largest_region_on_it_and_counts_every_acces
 
 @pytest.mark.fast
 def test_wider_mlps_have_their_published_prices():
-    score = gridmodel.score(mlp.program(SMALL, Mlp(64, 500, 25, 0.1, 101)))
+    score = gridmodel.score(mlp.program(SMALL, H64))
     assert (score.energy_fj, score.cycles) == (864_909_081_610, 10_361_243_280)
     score = gridmodel.score(mlp.program(MEDIUM, Mlp(512, 200, 25, 0.1, 101)))
     assert (score.energy_fj, score.cycles) == (437_180_228_679_904, 3_740_014_858_820)

@@ -4,7 +4,7 @@ import pytest
 
 from sutro_check.data.draws import draw
 from sutro_check.reference.mlp import plain, tuned
-from sutro_check.reference.mlp.params import Mlp
+from sutro_check.testing.published import H32, MLP_SEEDS
 from sutro_check.tiers import SMALL
 
 
@@ -12,7 +12,6 @@ from sutro_check.tiers import SMALL
 @pytest.mark.benchmark(group="H32 reference, one draw")
 @pytest.mark.parametrize(("version", "rounds"), [(tuned, 20), (plain, 1)], ids=["tuned", "plain"])
 def test_h32_reference(benchmark, version, rounds):
-    first = draw(SMALL, 20261201)
-    mlp = Mlp(width=32, epochs=300, batch=25, learning_rate=0.2, seed=101)
-    outputs = benchmark.pedantic(version.learn, (*first.inputs, mlp), rounds=rounds)
+    first = draw(SMALL, MLP_SEEDS[0])
+    outputs = benchmark.pedantic(version.learn, (*first.inputs, H32), rounds=rounds)
     assert first.correct(outputs["labels"]) == 680

@@ -1,4 +1,4 @@
-"""The QDA entries: fast QDA's margin, and what each refuses."""
+"""The QDA entries: fast QDA's margin, and the parameters that PCA-QDA refuses."""
 
 from dataclasses import replace
 
@@ -7,10 +7,8 @@ import pytest
 
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
-from sutro_check.kernels.qda import fast as fast_kernel
-from sutro_check.kernels.qda import ordered
 from sutro_check.reference.qda import fast
-from sutro_check.testing.qda import PCA_QDA
+from sutro_check.testing.published import PCA_QDA
 from sutro_check.tiers import MEDIUM, SMALL
 
 
@@ -47,18 +45,3 @@ def test_fast_qda_scores_a_singular_class_and_skips_an_empty_one():
 def test_an_illegal_parameter_of_pca_qda_is_named(name, value):
     with pytest.raises(InputError, match=f"^{name} must be"):
         replace(PCA_QDA, **{name: value}).start_basis(MEDIUM.pixels)
-
-
-@pytest.mark.fast
-@pytest.mark.parametrize(
-    ("plan", "tier"),
-    [
-        (ordered.plan, replace(SMALL, side=4)),
-        (ordered.plan, replace(SMALL, train_rows=4_097)),
-        (fast_kernel.plan, MEDIUM),
-        (fast_kernel.plan, replace(SMALL, train_rows=511)),
-    ],
-)
-def test_a_qda_kernel_refuses_a_tier_that_it_cannot_hold(plan, tier):
-    with pytest.raises(InputError, match=f"not {tier.train_rows:,} of {tier.side}×{tier.side}"):
-        plan(tier)

@@ -1,8 +1,9 @@
 """Run a plan's compiled PTX on the CPU, checking every access to memory.
 
 This sees what the interpreter cannot: the compiler's own output, fused operations, inline PTX and
-missing barriers. `ptx` parses, `decode` gives each instruction its meaning, `block` runs threads,
-and `memory` checks. An instruction that is not implemented raises; none is skipped.
+missing barriers. `ptx` parses; `decode` gives each instruction its meaning, from `arithmetic`,
+`accesses`, `warps` and `tensor_cores`; `block` runs threads; and `memory` checks. An instruction
+that is not implemented raises; none is skipped.
 """
 
 import functools

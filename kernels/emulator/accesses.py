@@ -7,12 +7,10 @@ import numpy as np
 from sutro_check.arrays import Array, Ints
 from sutro_check.kernels.emulator import memory
 from sutro_check.kernels.emulator.arithmetic import TYPES, operation
-from sutro_check.kernels.emulator.block import Block
+from sutro_check.kernels.emulator.block import Block, Execute
 from sutro_check.kernels.emulator.operands import names, reader
 from sutro_check.kernels.emulator.ptx import Address, Instruction
 from sutro_check.kernels.plan import WARP
-
-Execute = Callable[[Block, Array], None]
 
 
 def is_atomic(instruction: Instruction) -> bool:
@@ -29,9 +27,9 @@ def load(instruction: Instruction, threads: int) -> Execute:
     kind = memory.ATOMIC_READ if is_atomic(instruction) else memory.READ
 
     def execute(block: Block, active: Array) -> None:
-        values = np.zeros((len(targets), threads), access.dtype)
-        values = access(block, kind, address(block), values, active)
-        for target, value in zip(targets, values, strict=True):
+        values = np.zeros((threads, len(targets)), access.dtype)
+        access(block, kind, address(block), values, active)
+        for target, value in zip(targets, values.T.copy(), strict=True):
             block.assign(target, value, active)
 
     return execute
@@ -42,7 +40,7 @@ def store(instruction: Instruction, threads: int) -> Execute:
     sources = [reader(name, access.kind, threads) for name in names(instruction.operands[1])]
 
     def execute(block: Block, active: Array) -> None:
-        values = np.array([source(block) for source in sources])
+        values = np.stack([source(block) for source in sources], 1)
         access(block, access.write, address(block), values, active)
 
     return execute
@@ -59,14 +57,15 @@ def atomic(instruction: Instruction, threads: int) -> Execute:
 
     def execute(block: Block, active: Array) -> None:
         addresses, arguments = address(block), [source(block) for source in sources]
-        old, left = np.zeros((1, threads), access.dtype), active.copy()
+        old, left = np.zeros((threads, 1), access.dtype), active.copy()
         while left.any():
             turn = np.zeros(threads, bool)
             turn[np.flatnonzero(left)[np.unique(addresses[left], return_index=True)[1]]] = True
-            old = access(block, memory.ATOMIC_READ, addresses, old, turn)
-            access(block, access.write, addresses, combine(old[0], *arguments)[np.newaxis], turn)
+            access(block, memory.ATOMIC_READ, addresses, old, turn)
+            new = combine(old.ravel(), *arguments)
+            access(block, access.write, addresses, new.reshape(threads, 1), turn)
             left &= ~turn
-        block.assign(target, old[0], active)
+        block.assign(target, old.ravel(), active)
 
     return execute
 
@@ -99,7 +98,8 @@ def matrix(instruction: Instruction, threads: int) -> Execute:
         for index, (name, source) in enumerate(parts):
             addresses = starts[warp * WARP + 8 * index + lane // 4] + 4 * (lane % 4)
             kind = memory.READ if loads else memory.WRITE
-            (value,) = access(block, kind, addresses, np.array([source(block)]), active)
+            value = source(block).copy()
+            access(block, kind, addresses, value.reshape(threads, 1), active)
             if loads:
                 block.assign(name, value, active)
 
@@ -113,7 +113,7 @@ class _Access:
         opcode = {part.split("::")[0] for part in instruction.opcode}
         self.kind = kind or instruction.opcode[-1]
         self.dtype = TYPES[self.kind]
-        if self.dtype.itemsize < 4 or opcode.isdisjoint({"shared", "global"}):
+        if self.dtype.itemsize < memory.WORD.itemsize or opcode.isdisjoint({"shared", "global"}):
             raise KeyError(instruction.opcode)
         self._shared = "shared" in opcode
         across_blocks = not self._shared and "cta" not in opcode
@@ -124,12 +124,11 @@ class _Access:
 
     def __call__(
         self, block: Block, kind: int, addresses: Ints, values: Array, active: Array
-    ) -> Array:
-        """Write `values`, which is `(elements, threads)`, or read into them. Returns them."""
+    ) -> None:
+        """Write `values`, which is `(threads, elements)`, or read into them."""
         device, order, now = block.device, block.order, next(block.device.clock)
         space = block.shared if self._shared else device.memory
-        words = _regrouped(values, np.dtype(np.uint32))
-        space.access(kind, addresses, words, active, order, now)
+        space.access(kind, addresses, values, active, order, now)
         if self._acquires or self._releases:
             for address in np.unique(addresses[active]).tolist():
                 limits = device.released.setdefault(address, np.zeros_like(order.blocks))
@@ -139,11 +138,3 @@ class _Access:
                     np.maximum(order.acquired, limits, out=order.acquired)
         elif not self._shared:
             order.touched[order.block] = now
-        return _regrouped(words, self.dtype)
-
-
-def _regrouped(values: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Each thread's column of bytes, as another type."""
-    if values.itemsize == dtype.itemsize:
-        return values.view(dtype)
-    return np.ascontiguousarray(np.ascontiguousarray(values.T).view(dtype).T)

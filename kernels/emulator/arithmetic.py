@@ -10,7 +10,7 @@ from sutro_check.arrays import Array
 
 TYPES: dict[str, np.dtype[Any]] = {
     "pred": np.dtype(bool),
-    **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (32, 64)},
+    **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
     **{
         f"{letter}{bits}": np.dtype(f"{kind}{bits // 8}")
         for letter, kind in ("bu", "uu", "si")
@@ -126,7 +126,7 @@ def operation(opcode: Sequence[str]) -> Operation:
         return _comparison(*modifiers, kind=kind)
     if name == "cvt":
         return _conversion(*modifiers, source=kind)
-    if kind in ("s16x2", "u16x2"):
+    if kind in ("s16x2", "u16x2", "f16x2"):
         return _in_halves(operation((*opcode[:-1], kind.removesuffix("x2"))))
     if kind not in TYPES or not _UNDERSTOOD.issuperset(modifiers):
         raise KeyError(opcode)

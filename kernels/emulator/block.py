@@ -10,6 +10,7 @@ import numpy as np
 
 from sutro_check.arrays import Array, Ints
 from sutro_check.kernels.emulator.memory import Fault, Memory, Order
+from sutro_check.kernels.plan import WARP
 
 
 @dataclass
@@ -30,11 +31,27 @@ class Block:
     registers: dict[str, Array]
     everyone: Array
     """The mask with every thread in it. Code tests for this very array, as that is quick."""
+    in_flight: list[Callable[[], None]] = field(default_factory=list)
+    """What finishes each `wgmma` that has started and has not been waited for."""
+    fenced: int = 0
+    """When writes to shared memory were last made visible to `wgmma`."""
 
     def assign(self, name: str, value: Array, active: Array) -> None:
         if active is not self.everyone and name in self.registers:
             value = np.where(active, value, self.registers[name].view(value.dtype))
         self.registers[name] = value
+
+    def whole_warps(self, active: Array) -> Array:
+        """Which warps are active. One that is only partly so would wait for ever."""
+        lanes = active.reshape(-1, WARP).sum(axis=1)
+        if (lanes % WARP).any():
+            raise Fault(f"part of a warp of block {self.order.block} is missing")
+        warps: Array = lanes > 0
+        return warps
+
+
+Execute = Callable[[Block, Array], None]
+"""What an instruction does, given the mask of the threads that run it."""
 
 
 class Flow(Enum):
@@ -51,7 +68,7 @@ class Step(NamedTuple):
 
     text: str
     guard: Callable[[Block], Array] | None
-    execute: Callable[[Block, Array], None] | None
+    execute: Execute | None
     flow: Flow = Flow.NEXT
     target: int = 0
 

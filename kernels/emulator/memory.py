@@ -4,18 +4,23 @@ Two accesses to a word race if different threads make them, one of them writes, 
 them. For each word and each kind of access there is one record, which covers all such accesses
 that are not yet known to be ordered: one thread, how widely the others are spread around it, and
 the time of the latest. So the verdict does not hang on the order in which threads happen to run.
+
+A word here has 16 bits, as two threads may each own a float16 of the same 32.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints, Words
+from sutro_check.arrays import Array, Ints
 from sutro_check.jit import jit
 from sutro_check.kernels.plan import WARP
 
 READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, RELEASE = range(5)
 """Kinds of access. A release is an atomic write that orders others, and is not recorded itself."""
+
+WORD = np.dtype(np.uint16)
+_WORD_BYTES = WORD.itemsize
 
 _THREAD, _WARP, _BLOCK, _GRID = range(4)
 _PROBLEMS = (
@@ -56,8 +61,8 @@ class Memory:
     def __init__(self, sizes_bytes: Sequence[int], address_bits: int) -> None:
         self._address_bits = address_bits
         self._sizes = np.array([0, *sizes_bytes])  # nothing lives at address 0
-        self._starts = np.cumsum([0, *(self._sizes + 3) // 4])
-        self._words = np.zeros(self._starts[-1], np.uint32)
+        self._starts = np.cumsum([0, *-(-self._sizes // _WORD_BYTES)])
+        self._words = np.zeros(self._starts[-1], WORD)
         self._written = np.zeros(len(self._words), bool)
         self._records = np.zeros((len(self._words), RELEASE, 3), np.int64)
         self.changes = 0
@@ -74,20 +79,25 @@ class Memory:
         self.view(index)[:] = np.frombuffer(array.tobytes(), np.uint8)
         self._written[self._starts[index + 1] : self._starts[index + 2]] = written
 
+    def last_write(self, index: int, offsets_bytes: Ints) -> int:
+        """When any of these words of an array was last written."""
+        words = self._starts[index + 1] + offsets_bytes // _WORD_BYTES
+        return int(self._records[words, WRITE, 2].max())
+
     def access(
         self,
         kind: int,
         addresses: Ints,
-        data: Words,
+        data: Array,
         active: Array,
         order: Order,
         now: int,
     ) -> None:
-        """Move `data`, which is `(words, threads)`, to or from memory for each active thread."""
+        """Move `data`, which has a row for each thread, to or from memory for the active ones."""
         problem, thread, changes = _access(
             kind,
             addresses,
-            data,
+            data.view(WORD),
             active,
             (self._address_bits, self._starts, self._sizes),
             (self._words, self._written, self._records),
@@ -103,10 +113,10 @@ class Memory:
 def _access(
     kind: int,
     addresses: Ints,
-    data: Words,
+    data: Array,
     active: Array,
     layout: tuple[int, Ints, Ints],
-    state: tuple[Words, Array, Ints],
+    state: tuple[Array, Array, Ints],
     order: tuple[int, int, Ints, Ints, Ints],
     now: int,
 ) -> tuple[int, int, int]:
@@ -114,7 +124,7 @@ def _access(
     address_bits, starts, sizes = layout
     words, written, records = state
     block, launched, block_limits, warp_limits, touched = order
-    threads, size_bytes, changes = len(active), 4 * len(data), 0
+    threads, size_bytes, changes = len(active), _WORD_BYTES * data.shape[1], 0
     writes = kind not in (READ, ATOMIC_READ)
 
     def spread_to(word: int, earlier: int, thread: int) -> int:
@@ -145,12 +155,12 @@ def _access(
             return _BOUNDS, thread, changes
         if offset & (size_bytes - 1):
             return _ALIGNMENT, thread, changes
-        for index in range(len(data)):
-            word = starts[array] + offset // 4 + index
+        for index in range(data.shape[1]):
+            word = starts[array] + offset // _WORD_BYTES + index
             if not writes and not written[word]:
                 return _UNWRITTEN, thread, changes
             # Triton has several threads store one value where a tensor is smaller than the block.
-            repeats = kind == WRITE and words[word] == data[index, thread]
+            repeats = kind == WRITE and words[word] == data[thread, index]
             for earlier in range(RELEASE):
                 harmless = (
                     records[word, earlier, 2] < launched
@@ -167,8 +177,8 @@ def _access(
                 records[word, kind, 1] = spread
                 records[word, kind, 2] = now
             if writes:
-                changes += words[word] != data[index, thread]
-                words[word], written[word] = data[index, thread], True
+                changes += words[word] != data[thread, index]
+                words[word], written[word] = data[thread, index], True
             else:
-                data[index, thread] = words[word]
+                data[thread, index] = words[word]
     return -1, -1, changes

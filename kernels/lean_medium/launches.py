@@ -4,7 +4,7 @@ import numpy as np
 import triton
 
 from sutro_check.kernels.lean_medium.device import classifier
-from sutro_check.kernels.plan import WARP, Blank, Launch, Plan
+from sutro_check.kernels.plan import MAX_REGISTERS, WARP, Blank, Launch, Plan, by_name
 from sutro_check.reference.lean_medium import params
 from sutro_check.reference.lean_medium.params import SIZE, TERMS
 from sutro_check.tiers import CLASSES, Tier
@@ -13,8 +13,6 @@ IMAGE_WARPS = 4
 """A thread takes an image, so 10,000 make 79 blocks: at most one for each multiprocessor."""
 MATRIX_WARPS = SIZE * SIZE // WARP
 """A thread takes an entry of a class's matrix."""
-MOST_REGISTERS = 255
-"""Given these, the assembler issues all of a loop's loads before it waits for the first."""
 
 
 def plan(tier: Tier) -> Plan:
@@ -30,29 +28,27 @@ def plan(tier: Tier) -> Plan:
     }
     route = Launch(
         classifier.route,
-        _named("train_images", "train_labels", "slots", slot_count=slots, THREADS=threads),
+        by_name("train_images", "train_labels", "slots", slot_count=slots, THREADS=threads),
         blocks=(triton.cdiv(slots, threads),),
         warps=IMAGE_WARPS,
     )
-    # An ordered sum is a long chain of loads, so each warp gets a multiprocessor to itself.
+    # An ordered sum is a long chain of loads, so each warp gets a multiprocessor to itself. Given
+    # the registers, the assembler issues all of a loop's loads before it waits for the first.
     accumulate = Launch(
         classifier.accumulate,
-        _named("slots", "sums", BLOCKS=blocks, THREADS=WARP),
+        by_name("slots", "sums", BLOCKS=blocks, THREADS=WARP),
         blocks=(CLASSES * MATRIX_WARPS,),
         warps=1,
-        registers=MOST_REGISTERS,
+        registers=MAX_REGISTERS,
     )
-    fit = Launch(classifier.fit, _named("sums", "forms"), blocks=(CLASSES - 1,), warps=MATRIX_WARPS)
+    fit = Launch(
+        classifier.fit, by_name("sums", "forms"), blocks=(CLASSES - 1,), warps=MATRIX_WARPS
+    )
     predict = Launch(
         classifier.predict,
-        _named("test_images", "forms", "scores", "labels", queries=queries, THREADS=threads),
+        by_name("test_images", "forms", "scores", "labels", queries=queries, THREADS=threads),
         blocks=(triton.cdiv(queries, threads),),
         warps=IMAGE_WARPS,
-        registers=MOST_REGISTERS,
+        registers=MAX_REGISTERS,
     )
     return Plan(tier, buffers, [route, accumulate, fit, predict], ("labels", "scores", "forms"))
-
-
-def _named(*buffers: str, **sizes: int) -> dict[str, str | int]:
-    """The kernels call each buffer what the plan calls it."""
-    return {name: name for name in buffers} | sizes

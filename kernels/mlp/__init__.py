@@ -6,27 +6,26 @@
 from typing import TYPE_CHECKING
 
 from sutro_check.kernels.plan import Plan
-from sutro_check.reference.mlp.params import Mlp, Weights
+from sutro_check.reference.mlp.params import Mlp
 from sutro_check.tiers import Tier
 
 if TYPE_CHECKING:
     from sutro_check.kernels.launcher import Task
 
 
-def prepare(tier: Tier, mlp: Mlp, start: Weights | None = None) -> "Task":
+def prepare(tier: Tier, mlp: Mlp) -> "Task":
     """Set up on the card, with no data. The result takes the three inputs as CUDA tensors.
 
-    It returns "labels", "scores" and the four arrays of `Weights`. Each call starts from `start`,
-    which is the seeded weights unless given.
+    It returns "labels", "scores" and the four arrays of `Weights`. Each call starts afresh.
     """
     from sutro_check.kernels.launcher import Task
 
-    return Task(plan(tier, mlp, start))
+    return Task(plan(tier, mlp))
 
 
-def plan(tier: Tier, mlp: Mlp, start: Weights | None = None) -> Plan:
+def plan(tier: Tier, mlp: Mlp) -> Plan:
     """The faster of the plans that can take this shape."""
     from sutro_check.kernels.mlp import persistent, phased
 
     make = persistent.plan if persistent.covers(tier, mlp) else phased.plan
-    return make(tier, mlp, start)
+    return make(tier, mlp)

@@ -4,7 +4,7 @@ from sutro_check.kernels import shared
 from sutro_check.kernels.mlp.buffers import OUTPUTS, common_buffers
 from sutro_check.kernels.mlp.device.persistent import learn
 from sutro_check.kernels.mlp.layout import FEATURES, layout
-from sutro_check.kernels.plan import MAX_REGISTERS, WARP, Launch, Plan
+from sutro_check.kernels.plan import INPUTS, MAX_REGISTERS, WARP, Launch, Plan, by_name
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.tiers import Tier
 
@@ -28,12 +28,14 @@ def plan(tier: Tier, mlp: Mlp, start: Weights | None = None) -> Plan:
     """For shapes that `covers` accepts."""
     buffers = common_buffers(tier, mlp, start)
     shape = layout(tier.pixels, mlp.width, mlp.batch)
-    args = {name: name for name in ("train_images", "train_labels", "test_images", *buffers)} | {
-        "steps": mlp.epochs * mlp.batches(tier.train_rows),
-        "train_rows": tier.train_rows,
-        "test_rows": tier.test_rows,
-        "step": float(mlp.step),
-        "L": shape,
-    }
+    args = by_name(
+        *INPUTS,
+        *buffers,
+        steps=mlp.epochs * mlp.batches(tier.train_rows),
+        train_rows=tier.train_rows,
+        test_rows=tier.test_rows,
+        step=float(mlp.step),
+        L=shape,
+    )
     launch = Launch(learn, args, warps=shape.threads.value // WARP, registers=MAX_REGISTERS)
     return Plan(tier, buffers, [launch], OUTPUTS)

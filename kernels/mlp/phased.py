@@ -7,7 +7,7 @@ import triton
 
 from sutro_check.kernels.mlp.buffers import OUTPUTS, common_buffers
 from sutro_check.kernels.mlp.device import phases
-from sutro_check.kernels.plan import Blank, Launch, Plan, Repeat
+from sutro_check.kernels.plan import Blank, Launch, Plan, Repeat, by_name
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.tiers import CLASSES, Tier
 
@@ -25,12 +25,9 @@ def plan(tier: Tier, mlp: Mlp, start: Weights | None = None) -> Plan:
         "d2": Blank((mlp.batch, CLASSES)),
     }
     # A kernel's argument is the buffer or the constant of the same name, unless a launch says not.
-    known = {name: name for name in buffers} | {
-        "step": float(mlp.step),
-        "BATCH": mlp.batch,
-        "PIXELS": tier.pixels,
-        "WIDTH": mlp.width,
-    }
+    known = by_name(
+        *buffers, step=float(mlp.step), BATCH=mlp.batch, PIXELS=tier.pixels, WIDTH=mlp.width
+    )
 
     def launch(kernel: Any, elements: int, layers: int = 1, **given: object) -> Launch:
         args = {name: (known | given)[name] for name in kernel.arg_names}

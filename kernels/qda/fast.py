@@ -5,7 +5,7 @@ import triton
 
 from sutro_check.arrays import Array
 from sutro_check.errors import InputError
-from sutro_check.kernels.plan import Blank, Launch, Plan
+from sutro_check.kernels.plan import INPUTS, Blank, Launch, Plan, by_name
 from sutro_check.kernels.qda.device import fast
 from sutro_check.reference.qda.params import FAST_FIT_ROWS
 from sutro_check.tiers import Tier
@@ -24,8 +24,8 @@ def plan(tier: Tier) -> Plan:
         "sums": Blank((blocks, fast.PAIRS.value, fast.WIDE.value)),
         "labels": Blank((tier.test_rows,), np.int64),
     }
-    args = {name: name for name in ("train_images", "train_labels", "test_images", *buffers)}
-    launch = Launch(fast.learn, {**args, "test_rows": tier.test_rows}, (blocks,), fuse=True)
+    args = by_name(*INPUTS, *buffers, test_rows=tier.test_rows)
+    launch = Launch(fast.learn, args, (blocks,), fuse=True)
     return Plan(tier, buffers, steps=[launch], outputs=("labels",))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import triton
 
 from sutro_check.errors import InputError
-from sutro_check.kernels.plan import WARP, Blank, Launch, Plan
+from sutro_check.kernels.plan import WARP, Blank, Launch, Plan, by_name
 from sutro_check.kernels.qda.device import ordered
 from sutro_check.tiers import CLASSES, Tier
 
@@ -24,7 +24,7 @@ def plan(tier: Tier) -> Plan:
             f"{MAX_SIDE}×{MAX_SIDE} pixels, not {tier.train_rows:,} of {tier.side}×{tier.side}"
         )
     size, tile = tier.pixels, triton.next_power_of_2(tier.train_rows)
-    model = {"mean": "mean", "upper": "upper", "constant": "constant", "D": size}
+    model = by_name("mean", "upper", "constant", D=size)
     fit = dict(
         model,
         images="train_images",

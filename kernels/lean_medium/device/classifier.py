@@ -3,12 +3,12 @@
 import triton
 import triton.language as tl
 
-from sutro_check import tiers
+from sutro_check.kernels.device import CLASSES
 from sutro_check.kernels.lean_medium.device.features import features
 from sutro_check.kernels.qda.device.numerics import from_lane, invert, log
 from sutro_check.reference.lean_medium import params
 
-CLASSES, BLOCK = map(tl.constexpr, (tiers.CLASSES, params.BLOCK))
+BLOCK = tl.constexpr(params.BLOCK)
 SIZE, TERMS, PRIOR = map(tl.constexpr, (params.SIZE, params.TERMS, params.PRIOR))
 
 

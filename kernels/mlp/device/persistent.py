@@ -18,9 +18,10 @@ import triton
 import triton.language as tl
 
 from sutro_check.kernels import shared
+from sutro_check.kernels.device import CLASSES, scaled
 from sutro_check.kernels.mlp import layout
 from sutro_check.kernels.mlp.device import roles
-from sutro_check.kernels.mlp.device.phases import CLASSES, predict_rows, scaled
+from sutro_check.kernels.mlp.device.phases import predict_rows
 from sutro_check.kernels.mlp.device.roles import SHARE
 
 FEATURES = tl.constexpr(layout.FEATURES)

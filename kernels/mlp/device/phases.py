@@ -3,9 +3,8 @@
 import triton
 import triton.language as tl
 
-from sutro_check import tiers
+from sutro_check.kernels.device import CLASSES, scaled
 
-CLASSES = tl.constexpr(tiers.CLASSES)
 BLOCK = tl.constexpr(128)
 """How many elements of its result a block computes, one for each thread."""
 
@@ -33,11 +32,6 @@ def _dot(a, A_STRIDE: tl.constexpr, b, B_STRIDE: tl.constexpr, TERMS: tl.constex
 def copy(source, target, words):
     index, _, _, live = _elements(words, 1)
     tl.store(target + index, tl.load(source + index, live), live)
-
-
-@triton.jit
-def scaled(pixel):
-    return pixel * 4.0 - 0.5
 
 
 @triton.jit
@@ -128,19 +122,11 @@ def predict(scores, labels, rows):
 
 @triton.jit
 def predict_rows(scores, labels, row, live):
-    classes = ()
-    for label in tl.static_range(CLASSES):
-        classes += (tl.load(scores + row * CLASSES + label, live),)
-    tl.store(labels + row, best_class(classes), live)
-
-
-@triton.jit
-def best_class(scores):
-    """From a tuple of ten tensors. Ties go to the first, and a NaN never takes over."""
-    best = scores[0]
+    """Ties go to the first class, and a NaN never takes over."""
+    best = tl.load(scores + row * CLASSES, live)
     winner = tl.zeros(best.shape, tl.int32)
     for label in tl.static_range(1, CLASSES):
-        better = best < scores[label]
-        best = tl.where(better, scores[label], best)
-        winner = tl.where(better, label, winner)
-    return winner
+        rival = tl.load(scores + row * CLASSES + label, live)
+        better = best < rival
+        best, winner = tl.where(better, rival, best), tl.where(better, label, winner)
+    tl.store(labels + row, winner, live)

@@ -6,10 +6,9 @@ The model is stored with the class as its last axis, so that `predict` reads it 
 import triton
 import triton.language as tl
 
-from sutro_check import tiers
+from sutro_check.kernels.device import CLASSES, scaled
 from sutro_check.kernels.qda.device.numerics import from_lane, invert, log
 
-CLASSES = tl.constexpr(tiers.CLASSES)
 CLASS_LANES = tl.constexpr(16)
 LANES = tl.constexpr(128)
 """The threads of a block of `fit`. Lane `i * D + j` holds entry `[i, j]` of each matrix."""
@@ -51,7 +50,7 @@ def predict(
     is_query, is_class = query[:, None] < rows, label < CLASSES
     d = ()
     for i in tl.static_range(D):
-        x = _scaled(tl.load(images + query[:, None] * D + i, is_query))
+        x = scaled(tl.load(images + query[:, None] * D + i, is_query))
         d += (x - tl.load(mean + i * CLASSES + label, is_class),)
     total = tl.zeros([TILE, CLASS_LANES], tl.float32)
     for i in tl.static_range(D):
@@ -65,11 +64,6 @@ def predict(
     # The reference starts from class 0, and a NaN neither takes over nor is overtaken.
     rank = tl.where(is_class & (score == score), score, tl.where(label == 0, 1, -1) * float("inf"))
     tl.store(labels + query, tl.argmax(rank, 1, tie_break_left=True), query < rows)
-
-
-@triton.jit
-def _scaled(pixels):
-    return pixels * 4.0 - 0.5
 
 
 @triton.jit
@@ -88,7 +82,7 @@ def _gather_members(members, images, labels, label, rows, TILE: tl.constexpr, D:
         pixels += (tl.load(images + row * D + i, mine),)
     place = tl.cumsum(mine.to(tl.int32), 0) - 1
     for i in tl.static_range(D):
-        tl.store(members + place * D + i, _scaled(pixels[i]), mine)
+        tl.store(members + place * D + i, scaled(pixels[i]), mine)
     count = tl.sum(mine.to(tl.int32), 0)
     word = tl.arange(0, BURST * 16)
     tl.store(members + count * D + word, 0.0, word < BURST * D)

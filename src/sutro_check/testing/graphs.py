@@ -1,48 +1,46 @@
-"""Run a GPU task in a CUDA graph, for the tests that need a card."""
+"""Run a GPU task in a CUDA graph, for the tests that need a card. Only that imports torch."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
-
+from sutro_check import card
 from sutro_check.arrays import Array, Outputs
+from sutro_check.kernels.plan import Plan
+from sutro_check.worker.tasks import as_arrays, named
 
-GpuTask = Callable[..., dict[str, torch.Tensor] | torch.Tensor]
-"""Takes the three input tensors, and returns named outputs or the labels alone."""
 
+class Captured:
+    """`copies` runs of a task, captured as a measurement captures them."""
 
-class Graph:
-    """`copies` runs of a task, captured on inputs that each replay may overwrite."""
+    def __init__(self, task: Callable[..., Any], inputs: Sequence[Array], copies: int = 1) -> None:
+        import torch
 
-    def __init__(self, task: GpuTask, inputs: Sequence[Array], copies: int = 1) -> None:
-        self._task = task  # the graph points into its buffers
-        self._inputs = [torch.from_numpy(array).cuda() for array in inputs]
-        task(*self._inputs)  # compiles, which a capture would not allow
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph):
-            for _ in range(copies):
-                outputs = task(*self._inputs)
-        self._outputs = outputs if isinstance(outputs, dict) else {"labels": outputs}
+        from sutro_check.energy.graph import Graph, warm_up
 
-    def replay(self) -> None:
-        self._graph.replay()
-        torch.cuda.synchronize()
+        self._inputs = [torch.tensor(array, device=card.DEVICE) for array in inputs]
+        # No closure over self: the cycle would be freed by the collector, perhaps while another
+        # graph is being captured, and freeing a graph then spoils that capture.
+        work = functools.partial(task, *self._inputs)
+        warm_up(work)
+        self.graph = Graph(work, copies)
 
     def __call__(self, inputs: Sequence[Array]) -> Outputs:
-        """Replay on other inputs."""
+        """Replay on other inputs. The outputs are spoilt first, so that nothing old can pass."""
+        for tensor in named(self.graph.returned).values():
+            tensor.fill_(-1)
         for tensor, array in zip(self._inputs, inputs, strict=True):
-            tensor.copy_(torch.from_numpy(array))
-        self.replay()
-        return {name: tensor.cpu().numpy() for name, tensor in self._outputs.items()}
+            tensor.copy_(tensor.new_tensor(array))
+        self.graph.replay_s(1)
+        return as_arrays(self.graph.returned)
 
 
-def time_in_graph(benchmark: Any, task: GpuTask, inputs: Sequence[Array], copies: int) -> Outputs:
-    """Benchmark one replay of `copies` runs, and return the outputs.
+def task_of(plan: Plan, device: str = card.DEVICE) -> Callable[..., Any]:
+    from sutro_check.kernels.launcher import Task
 
-    A replay costs the host some microseconds, so a short task wants a thousand copies: its
-    milliseconds then read as the task's microseconds.
-    """
-    graph = Graph(task, inputs, copies)
-    benchmark.extra_info.update(copies=copies, card=torch.cuda.get_device_name())
-    benchmark.pedantic(graph.replay, rounds=10, warmup_rounds=3)
-    return graph(inputs)
+    return Task(plan, device)
+
+
+def replay(plan: Plan, inputs: Sequence[Array]) -> Outputs:
+    """As `interpret` and `emulate`, on the card."""
+    return Captured(task_of(plan), inputs)(inputs)

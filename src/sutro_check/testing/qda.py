@@ -3,15 +3,10 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sutro_check.arrays import Floats
+from sutro_check.arrays import Floats, Outputs
 from sutro_check.data.draws import Inputs
-from sutro_check.reference.pca_qda.params import PcaQda
 from sutro_check.testing import strategies
 from sutro_check.tiers import Tier
-
-QDA_SEEDS = range(20262101, 20262112)
-PCA_QDA = PcaQda(components=40, basis_rows=2_000, rounds=3, shrinkage=0.05, seed=0)
-"""The published seeds of QDA, and the published parameters of PCA-QDA."""
 
 
 def _log_arguments() -> Floats:
@@ -42,3 +37,9 @@ def qda_cases(draw: st.DrawFn, max_side: int) -> tuple[Tier, Inputs]:
         side=draw(st.sampled_from(range(max_side, 0, -1))),
     )
     return tier, draw(qda_inputs(tier))
+
+
+def assert_nearly_the_same_labels(found: Outputs, wanted: Outputs) -> None:
+    """Rounding moves only the queries that lie on a boundary."""
+    share = np.mean(found["labels"] == wanted["labels"])
+    assert share >= 0.99, f"only {share:.1%} of the labels agree"
