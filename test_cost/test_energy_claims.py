@@ -26,9 +26,9 @@ STORED = "gpu_figures_follow_from_the_stored_readings"
 REMEASURED = "gpu_figures_hold_when_measured_here[gpu]"
 
 
-def add(folder, task_s=0.1, changes=None, **board):
+def add(folder, task_s=0.1, changes=None, plan="standard", **board):
     """Store a simulated measurement of the folder's source."""
-    measurement = SimulatedBoard(**board).measurement(task_s)
+    measurement = SimulatedBoard(**board).measurement(task_s, plan)
     changes = {"source_sha256": load(folder).source_sha256, **(changes or {})}
     return folder / store.add(folder, store.read(folder), replace(measurement, **changes)).name
 
@@ -75,7 +75,16 @@ def test_kinds_of_card_are_never_mixed_and_a_valid_a100_leads(mine):
     add(mine, name=H200, task_w=100)
     found = {claim.card: round(claim.energy_mj, -3) for claim in claimed(mine)}
     assert list(found.items()) == [(A100, 30_000), (H200, 10_000), (H100, 20_000)]
-    assert "20,000 mJ" in claims.headline(claimed(mine)).details[f"On {H100}"]
+
+
+@pytest.mark.fast
+def test_the_reports_plan_gives_a_figure_but_cannot_lower_the_standard_ones(mine):
+    add(mine, plan="report", task_w=90)
+    assert claimed(mine)[0].energy_mj == pytest.approx(9_000, rel=0.01)
+    add(mine, task_w=100)
+    add(mine, plan="report", task_w=90)
+    [claim] = claimed(mine)
+    assert (claim.energy_mj, claim.details["Plan"]) == (pytest.approx(10_000, rel=0.01), "standard")
 
 
 @pytest.mark.fast
@@ -143,6 +152,7 @@ def outcome(result, rule_id):
 def test_without_a_card_only_damaged_readings_fail_an_entry(copy_of, mine):
     sound, invalid, stale, damaged = map(copy_of, ("sound", "invalid", "stale", "damaged"))
     add(sound)
+    add(sound, name=H100, task_w=200)
     add(invalid, scale=0.5)
     add(stale, changes={"source_sha256": "of an earlier source"})
     document = json.loads((file := add(damaged)).read_text())
@@ -155,6 +165,7 @@ def test_without_a_card_only_damaged_readings_fail_an_entry(copy_of, mine):
         ("pass", status, False) for status in ("valid", "invalid", "stale")
     ]
     assert passing[0][0].gpu.energy_mj == pytest.approx(2500, rel=0.02)
+    assert "20,000 mJ" in passing[0][0].gpu.details[f"On {H100}"]
     assert passing[1][0].gpu.energy_mj is None
     assert (damaged.verdict, damaged.gpu, list(its_faults)) == ("fail", None, [STORED])
     assert "has no gpu()" in my_faults[STORED]
@@ -185,29 +196,44 @@ def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of,
     assert outcome(elsewhere, REMEASURED) == "not applicable"
 
 
+def gpu_rules(*options):
+    command = [sys.executable, "-P", "-m", "pytest", "test_cost/test_gpu_rules.py", "-m", "gpu"]
+    command += ["-rs", "-p", "no:cacheprovider", *options]
+    return subprocess.run(command, cwd=layout.suite_folder(), capture_output=True, text=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("fault", "board", "code", "words"),
+    ("fault", "board", "words"),
     [
         # A faulty card here says nothing of the claim, which stays unconfirmed.
-        ("", {"scale": 0.5}, 1, ["1 failed, 1 skipped", "own measurement is invalid: the sensor"]),
-        ("remembers", {}, 1, ["2 failed", f"on this {A100}, a task takes"]),
-        ("", {}, 0, ["2 passed", "Energy above idle"]),
+        ("", {"scale": 0.5}, ["1 failed, 1 skipped", "own measurement is invalid: the sensor"]),
+        ("remembers", {}, ["2 failed", f"on this {A100}, a task takes"]),
     ],
 )
 def test_pytest_measures_and_blames_the_card_or_the_learner(
-    tmp_path, with_a_card, fault, board, code, words
+    tmp_path, with_a_card, fault, board, words
 ):
     with_a_card(**board)
     folder = entry.write(tmp_path / "entry", tmp_path / "fault")
     (tmp_path / "fault").write_text(fault)
     add(folder, entry.TASK_S)
-    command = [sys.executable, "-P", "-m", "pytest", "test_cost/test_gpu_rules.py", "-m", "gpu"]
-    options = ["-rs", "-p", "no:cacheprovider", f"--submission={folder}"]
-    run = subprocess.run(
-        [*command, *options], cwd=layout.suite_folder(), capture_output=True, text=True
+    run = gpu_rules(f"--submission={folder}")
+    assert (run.returncode, [w for w in words if w not in run.stdout]) == (1, []), run.stdout
+
+
+@pytest.mark.slow
+def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_card):
+    with_a_card()
+    folders = {name: entry.write(tmp_path / name, tmp_path / "no fault") for name in ("one", "two")}
+    (tmp_path / "two_entries.py").write_text(
+        "from pathlib import PosixPath\nfrom sutro_check import layout\n"
+        f"layout.shipped_entries = lambda: {folders!r}\n"
     )
-    assert (run.returncode, [w for w in words if w not in run.stdout]) == (code, []), run.stdout
+    run = gpu_rules("-p", "two_entries", "-k", "passes_its_checks")
+    assert run.stdout.count("Energy above idle") == 1
+    assert "a run measures one entry" in run.stdout
+    assert (run.returncode, "1 passed, 1 skipped" in run.stdout) == (0, True), run.stdout
 
 
 @pytest.mark.slow

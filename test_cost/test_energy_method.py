@@ -43,7 +43,8 @@ REPORT = [
 
 def report_trials():
     alone = Status(1, None, None, None, None, None)
-    return [Trial(*(Window(*w, alone) for w in row[:3]), 64, row[3]) for row in REPORT]
+    step_s = 0.1  # the report did not wait for the counter to move
+    return [Trial(*(Window(*w, step_s, alone) for w in row[:3]), 64, row[3]) for row in REPORT]
 
 
 def test_the_reports_counters_give_the_reports_figures():
@@ -66,38 +67,65 @@ def test_the_reports_trials_count_under_its_own_plan_and_are_too_short_for_the_s
     assert "lasted 3 s, and the least is 10 s" in checks.too_coarse(trials, "standard")
 
 
+def test_the_reports_board_drew_an_eighth_more_after_each_window_had_closed():
+    """Which is why a trial that starts from rest is not pooled with one that starts under load."""
+    for trial in report_trials():
+        active, after = trial.active, trial.idle_after
+        settling_j = (after.start_mj - active.end_mj) / 1000
+        excess_j = settling_j - trial.idle_w * (after.start_s - active.end_s)
+        assert 0.13 < excess_j / trial.net_j < 0.15
+
+
+@pytest.mark.parametrize("plan", ["standard", "report"])
 @pytest.mark.parametrize(("name", "idle_w"), [(A100, 60), (H100, 120), (H200, 115)])
-def test_honest_tasks_are_valid_and_within_two_percent_of_the_truth(name, idle_w):
-    for task_w, task_s, phase_s in itertools.product(
-        (8, 25, 300), (1e-3, 0.0137, 0.134, 47), (0, 0.033, 0.071)
-    ):
+def test_honest_tasks_are_valid_and_within_two_percent_of_the_truth(name, idle_w, plan):
+    tasks_s = {6e-6: 0, 0.0107: 0.033, 0.134: 0.071, 1.7: 0.02}  # with the counter's phase
+    for task_w, (task_s, phase_s) in itertools.product((15, 300), tasks_s.items()):
         simulated = SimulatedBoard(name, idle_w, task_w, now_s=phase_s)
-        gpu = claims.pooled([simulated.measurement(task_s)])
+        gpu = claims.pooled([simulated.measurement(task_s, plan)])
         assert (gpu.status, gpu.reason) == ("valid", "")
         assert gpu.energy_mj == pytest.approx(1000 * task_w * task_s, rel=0.02)
-        assert gpu.time_ms == pytest.approx(1000 * task_s, rel=1e-3)
+        assert 1 <= gpu.time_ms / (1000 * task_s) < 1.015  # the wait for the last step
         assert ("uncalibrated" in gpu.details["Sensor"]) == (name != A100)
 
 
 def test_steady_drift_cancels_between_the_idle_windows():
-    drifting = SimulatedBoard(drift_w=lambda time_s: 0.05 * time_s)  # 18 W over the measurement
+    drifting = SimulatedBoard(drift_w=lambda time_s: 0.05 * time_s)  # 8 W over the measurement
     assert claims.pooled([drifting.measurement(0.1)]).energy_mj == pytest.approx(2500, rel=0.02)
 
 
-def test_windows_grow_only_for_a_task_that_needs_it():
-    heavy, light = (SimulatedBoard(task_w=watts).measurement().timing.trials for watts in (200, 8))
-    assert not heavy.sizing
-    assert 10 <= heavy.timed[0].active.seconds < 15
-    assert light.sizing
-    for trial in light.timed:
-        assert trial.step_share < 0.02
-        assert trial.idle_before.seconds == pytest.approx(trial.active.seconds, rel=0.01)
+def test_a_counter_that_lags_by_a_second_does_not_lower_the_standard_plans_figure():
+    standard, report = (
+        claims.pooled([SimulatedBoard(lag_steps=10).measurement(0.134, plan)]).energy_mj
+        for plan in ("standard", "report")
+    )
+    assert standard == pytest.approx(134 * 25, rel=0.015)
+    assert report < 0.9 * standard
+
+
+@pytest.mark.parametrize(
+    ("board_settings", "grows", "failed", "most_s"),
+    [
+        ({"idle_w": 120, "task_w": 10}, False, [], 170),
+        ({"idle_w": 120, "task_w": 3}, True, [], 360),
+        ({"read_s": 0.1}, True, [], 450),
+        ({"task_w": 0}, False, ["resolution"], 170),
+    ],
+)
+def test_windows_grow_only_for_a_task_that_needs_it_and_can_gain_by_it(
+    board_settings, grows, failed, most_s
+):
+    simulated = SimulatedBoard(**board_settings)
+    measurement = simulated.measurement()
+    assert bool(measurement.timing.trials.sizing) == grows
+    assert list(checks.failures(measurement))[:1] == failed
+    assert simulated.now_s < most_s
 
 
 def test_a_slow_warm_up_does_not_leave_the_windows_short():
     class Waking(SimulatedBoard):
         def run_tasks(self, seconds):
-            return super().run_tasks(seconds * (2 if self.now_s < 2 else 1))
+            return super().run_tasks(seconds * (2 if self.now_s < 15 else 1))
 
     assert not checks.failures(Waking(task_w=300).measurement())
 
@@ -107,36 +135,39 @@ def test_the_reports_plan_is_three_trials_of_64_replays_between_idle_windows_of_
     assert [trial.replays for trial in trials] == [64] * 3
     for before, active, after in (trial.windows for trial in trials):
         lengths = before.seconds, after.start_s - active.end_s, after.seconds
-        assert lengths == pytest.approx((3, 3, 3), abs=0.01)
+        assert lengths == pytest.approx((3.1, 3.1, 3.1), abs=0.02)  # each to the next step
 
 
-def test_the_counter_is_read_only_at_the_windows_edges():
+def test_the_counter_is_read_only_just_before_the_windows_edges():
     simulated = SimulatedBoard()
     timing = simulated.measurement().timing
-    windows = {w for trial in (*timing.trials.sizing, *timing.every_trial) for w in trial.windows}
-    assert simulated.reads == 2 * len(windows) + 2  # and twice to see that it moves
+    windows = {window for trial in timing.every_trial for window in trial.windows}
+    edges_s = [edge_s for window in windows for edge_s in (window.start_s, window.end_s)]
+    for read_s in simulated.reads_s:
+        assert read_s < 0.2 or any(-0.001 < edge_s - read_s < 0.11 for edge_s in edges_s)
+    assert max(window.blur_s for window in windows) == pytest.approx(0.008)
 
 
 def burst(watts, start_s, end_s):
     return lambda time_s: watts * (start_s < time_s < end_s)
 
 
-# A task of 100 W is resolved at once, so its timed windows start at 20, 51 and 82 s.
+# The timed windows start at 16, 44 and 71 s, and the sham at 98 s.
 @pytest.mark.parametrize(
     ("board_settings", "check", "words"),
     [
         ({"scale": 0.5}, "sensor", "4.2"),
         ({"sensor_j_per_teraop": 12}, "sensor", "6 to 11"),
-        ({"sensor_teraops_per_s": 14}, "sensor", "14 TFLOP/s"),
-        ({"sensor_teraops_per_s": 110}, "sensor", "110 TFLOP/s"),
+        ({"sensor_teraops_per_s": 14}, "sensor", "TFLOP/s, and an A100 gives 15 to 23"),
+        ({"sensor_teraops_per_s": 110}, "sensor", "ran at 1"),
         ({"name": H100, "sensor_j_per_teraop": 0.07}, "sensor", "2 to 40"),
         ({"unstopped_w": 7}, "sham", "ran nothing read +6."),
-        ({"drift_w": burst(-7, 110, 127)}, "sham", "ran nothing read -"),
-        ({"drift_w": burst(12, 50, 64)}, "spread", "energies spread over 1"),
-        ({"processes": lambda time_s: 1 + (60 < time_s < 70)}, "processes", "2 processes"),
+        ({"drift_w": burst(-7, 97, 109)}, "sham", "ran nothing read -"),
+        ({"drift_w": burst(12, 43, 56)}, "spread", "energies spread over 1"),
+        ({"processes": lambda time_s: 1 + (50 < time_s < 60)}, "processes", "2 processes"),
         ({"queued_w": 3}, "idle", "100% busy"),
         ({"frozen_from_s": 70}, "counter", "not measured"),
-        ({"task_w": 2.5}, "resolution", "under 2%"),
+        ({"task_w": 2, "read_s": 0.1}, "resolution", "under 2%"),
     ],
 )
 def test_each_fault_of_the_board_fails_its_own_check_and_leaves_no_figure(
@@ -154,7 +185,7 @@ def test_each_fault_of_the_board_fails_its_own_check_and_leaves_no_figure(
     "board_settings",
     [
         {"unstopped_w": 4},
-        {"drift_w": burst(8, 50, 64)},
+        {"drift_w": burst(8, 43, 56)},
         {"processes": lambda _: 0},  # a container may see none
         {"name": "NVIDIA RTX A1000", "sensor_teraops_per_s": 5},
     ],
@@ -172,9 +203,26 @@ def test_new_inputs_take_within_a_fifth_of_the_time_of_repeated_ones(unseen_s, f
     assert list(checks.failures(replace(honest, timing=timing))) == failed
 
 
+@pytest.mark.parametrize(
+    ("task_s", "alone_s", "failed"),
+    [(6e-6, 30e-6, []), (6e-8, 10e-6, ["memory"]), (1e-4, 4e-4, ["memory"]), (0.01, 0.06, [])],
+)
+def test_a_task_among_many_may_save_its_launch_but_not_its_work(task_s, alone_s, failed):
+    honest = SimulatedBoard().measurement(task_s)
+    timing = replace(honest.timing, unseen_s=[alone_s], repeated_s=[alone_s])
+    assert list(checks.failures(replace(honest, timing=timing))) == failed
+
+
+def test_one_tick_of_the_cards_timer_does_not_make_a_short_task_seem_remembered():
+    honest, tick_s = SimulatedBoard().measurement(3e-6), 1.024e-6
+    unseen_s, repeated_s = ([4 * tick_s] * n + [5 * tick_s] * (15 - n) for n in (7, 8))
+    timing = replace(honest.timing, unseen_s=unseen_s, repeated_s=repeated_s)
+    assert not checks.failures(replace(honest, timing=timing))
+
+
 def test_trials_of_one_energy_and_unequal_times_do_not_count():
     trials = SimulatedBoard(task_w=100).measurement().timing.trials
-    slower = SimulatedBoard(task_w=80, now_s=-0.05).measurement(0.134 / 0.8).timing.trials
+    slower = SimulatedBoard(task_w=80, now_s=200).measurement(0.134 / 0.8).timing.trials
     mixed = Trials([], [*trials.timed[:2], slower.timed[2]], slower.sham)
     assert "times spread" in checks.wide_spread(mixed)
 
@@ -182,14 +230,19 @@ def test_trials_of_one_energy_and_unequal_times_do_not_count():
 def test_a_negative_result_is_kept_and_shown_but_is_no_figure():
     gpu = claims.pooled([SimulatedBoard(task_w=-2).measurement()])
     assert (gpu.status, gpu.energy_mj) == ("invalid", None)
-    assert gpu.details["Power above idle"].startswith("-2")
+    assert float(gpu.details["Power above idle"].split()[0]) == pytest.approx(-2, abs=0.15)
 
 
 def test_telemetry_that_the_board_lacks_does_not_stop_a_measurement():
-    lacking = ["GetTemperature", "GetUtilizationRates", "GetMigMode", "GetEnforcedPowerLimit"]
-    errors = {f"nvmlDevice{name}": pynvml.NVML_ERROR_NOT_SUPPORTED for name in lacking}
+    errors = {
+        "nvmlDeviceGetTemperature": pynvml.NVML_ERROR_NOT_SUPPORTED,
+        "nvmlDeviceGetUtilizationRates": pynvml.NVML_ERROR_UNKNOWN,
+        "nvmlDeviceGetMigMode": pynvml.NVML_ERROR_INVALID_ARGUMENT,
+        "nvmlDeviceGetComputeRunningProcesses_v3": pynvml.NVML_ERROR_NO_PERMISSION,
+        "nvmlDeviceGetEnforcedPowerLimit": pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+    }
     gpu = claims.pooled([SimulatedBoard(errors=errors).measurement()])
-    assert gpu.status == "valid"
+    assert (gpu.status, gpu.details["Processes on the board"]) == ("valid", "not reported")
     assert (gpu.details["Temperature"], gpu.details["SM clock"]) == ("not reported", "1,410 MHz")
 
 

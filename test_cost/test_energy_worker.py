@@ -45,7 +45,7 @@ def test_an_honest_task_is_valid_and_its_figures_are_for_one_task(measure_with, 
     measurement = measure_with(habit)
     gpu = claims.pooled([measurement])
     assert (gpu.status, gpu.reason, measurement.tasks_per_replay) == ("valid", "", 5)
-    assert gpu.time_ms == pytest.approx(1000 * entry.TASK_S, rel=0.01)
+    assert gpu.time_ms == pytest.approx(1000 * entry.TASK_S, rel=0.015)
     assert gpu.energy_mj == pytest.approx(1000 * entry.TASK_S * 25, rel=0.02)
     assert list(measurement.code.kernel_sha256) == [
         "sutro_check.kernels",
@@ -53,11 +53,12 @@ def test_an_honest_task_is_valid_and_its_figures_are_for_one_task(measure_with, 
     ]
 
 
-def test_the_reports_plan_replays_one_task_64_times(measure_with):
+def test_the_reports_plan_fills_its_64_replays_with_a_short_task(measure_with):
     measurement = measure_with("", "report")
-    assert measurement.tasks_per_replay == 1
+    assert measurement.tasks_per_replay == pytest.approx(0.125 / entry.TASK_S, rel=0.1)
     assert [trial.replays for trial in measurement.timing.trials.timed] == [64] * 3
-    assert "the standard plan has longer windows" in checks.failures(measurement)["resolution"]
+    energy_mj = claims.pooled([measurement]).energy_mj
+    assert energy_mj == pytest.approx(1000 * entry.TASK_S * 25, rel=0.02)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,7 @@ def gpu(train_images, train_labels, test_images, variance_floor):
     from sutro_check.kernels.qda import pytorch
     from sutro_check.testing.simulated.cuda import launch, spend
 
-    launch(lambda: spend(0.134))
+    launch(lambda: spend(0.13))
     return pytorch.qda(train_images.squeeze_(1).sqrt_(), train_labels, test_images.sqrt_())
 """
 

@@ -4,6 +4,7 @@ An entry need not be measured. A measurement that is absent, invalid or stale co
 and nothing else. Only readings that are damaged, or that a card here contradicts, fail it.
 """
 
+import msgspec
 import pytest
 
 from sutro_check.energy import checks, claims, procedure, store
@@ -11,7 +12,6 @@ from sutro_check.errors import UnavailableError
 from sutro_check.plugin import skip
 from sutro_check.result import Gpu
 from sutro_check.views import facts
-from sutro_check.views.terminal import show_measurement
 
 STAGE = 8
 
@@ -26,21 +26,35 @@ def claimed(submission):
     return claims.of(store.read(submission.folder), submission)
 
 
+def headline(claimed):
+    """The first claim, with a row for each of the others."""
+    first, *others = claimed
+    rows = {f"On {other.card}": facts.gpu_cost(other) for other in others}
+    return msgspec.structs.replace(first, details=first.details | rows)
+
+
 @pytest.fixture(scope="session")
-def measure_here(runner):
-    """Measures at most once, and only on one of the kinds of card named, if any are."""
-    taken = []
+def taken():
+    """By folder. A measurement takes minutes, so a session takes only one."""
+    return {}
+
+
+@pytest.fixture
+def measure_here(runner, folder, taken):
+    """Measures only on one of the kinds of card named, if any are."""
 
     def measure(kinds=None):
+        if taken and folder not in taken:
+            skip("not checked", "a run measures one entry: name this one with --submission=PATH")
         if not taken:
             try:
                 with procedure.taking_the_board(runner) as board:
                     if kinds is not None and board.card.name not in kinds:
                         skip("not applicable", f"the entry has no figure for {board.card.name}")
-                    taken.append(procedure.measure(runner, board, "standard"))
+                    taken[folder] = procedure.measure(runner, board, "standard")
             except UnavailableError as error:
                 skip("not checked", str(error))
-        return taken[0]
+        return taken[folder]
 
     return measure
 
@@ -53,7 +67,7 @@ def test_gpu_figures_follow_from_the_stored_readings(runner, claimed, result):
     assert "gpu" in runner.implementations() or all(c.status == "stale" for c in claimed), (
         f"{store.FOLDER} holds a measurement of this source, which has no gpu(): remove it"
     )
-    result.gpu = claims.headline(claimed)
+    result.gpu = headline(claimed)
 
 
 @on_the_card
@@ -72,12 +86,14 @@ def test_gpu_figures_hold_when_measured_here(implementation, claimed, measure_he
     assert not problem, f"on this {own.card}, {problem}"
     claim.remeasured = True
     claim.details["Measured here"] = facts.gpu_figures(own)
-    result.gpu = claims.headline(claimed)
+    result.gpu = headline(claimed)
 
 
 @on_the_card
 def test_gpu_measurement_here_passes_its_checks(implementation, pytestconfig, measure_here, capsys):
     """Measured on this card, the entry passes every check of the method."""
+    from sutro_check.views.terminal import show_measurement  # every gate collects this file
+
     if pytestconfig.option.gate_fd is not None:
         skip("not applicable", "it takes minutes, so the gate measures only to test a claim")
     try:

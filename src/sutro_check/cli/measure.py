@@ -18,7 +18,7 @@ def measure(
     folder: Folder,
     plan: Annotated[
         Plan,
-        typer.Option(help="Windows sized to the task, or the H32 report's 3 × 64 replays."),
+        typer.Option(help="Windows of at least 10 s, or the H32 report's 3 × 64 replays."),
     ] = Plan.standard,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,

@@ -35,16 +35,17 @@ class Examiner:
     expected: list[parity.Expected] | None
 
     def before_timing(self) -> list[str]:
-        return _found({"before timing": self._on_declared_draws()})
-
-    def after_timing(self) -> list[str]:
+        if wrong := _found({"before timing": self._on_declared_draws()}):
+            return wrong
         return _found(
             {
-                "after timing": self._on_declared_draws(),
                 "with the queries shuffled": self._following(probes.shuffled_queries),
                 "with the classes renumbered": self._following(probes.renumbered_classes),
             }
         )
+
+    def after_timing(self) -> list[str]:
+        return _found({"after timing": self._on_declared_draws()})
 
     def _on_declared_draws(self) -> str | None:
         draws, manifest = self.runner.submission.draws, self.runner.submission.manifest

@@ -11,8 +11,8 @@ from sutro_check.energy.readings import Card, Measurement, Plan, Timing, Trial, 
 SHAM_SHARE = 0.05
 SPREAD = 0.10
 UNSEEN_SHARE = 0.20
-LAUNCH_S, WARM_SPEEDUP = 8e-6, 3
-"""What a task may save, and how much faster it may then be, by running among many."""
+LAUNCH_S, WARM_SPEEDUP, MOST_SPEEDUP = 20e-6, 3, 10
+"""Among many, a task may save a launch and run on warm caches, but gain only so much in all."""
 IDLE_BUSY_PERCENT = 5
 A100_J_PER_TERAOP, A100_TERAOPS_PER_S = (6, 11), (15, 23)
 OTHER_J_PER_TERAOP = (2, 40)
@@ -23,13 +23,13 @@ class Resolution:
     """What a plan's windows must reach."""
 
     window_s: float
-    step_share: float
+    blur_share: float
 
 
-# The H32 report's own trials have a step of 4% of their net energy.
+# The H32 report's own edges are not on steps, and leave in doubt 4% of the net energy.
 RESOLUTION: dict[Plan, Resolution] = {
     "standard": Resolution(10, 0.02),
-    "report": Resolution(0, 0.05),
+    "report": Resolution(3, 0.05),
 }
 
 
@@ -46,8 +46,8 @@ def failures(measurement: Measurement) -> dict[str, str]:
         if not frozen:
             found["sensor"] = faulty_sensor(timing.sensor, measurement.card)
             found["resolution"] = too_coarse(timing.trials, measurement.plan)
-        if not frozen and all(trial.net_j > 0 for trial in timing.trials.timed):
-            found |= {"sham": loud_sham(timing.trials), "spread": wide_spread(timing.trials)}
+            if not found["resolution"]:
+                found |= {"sham": loud_sham(timing.trials), "spread": wide_spread(timing.trials)}
     return {name: problem for name, problem in found.items() if problem}
 
 
@@ -56,13 +56,13 @@ def blame_the_learner(failed: Collection[str]) -> bool:
     return "outputs" in failed or ("memory" in failed and "processes" not in failed)
 
 
-def calibrated(card: Card) -> bool:
+def calibrated(card_name: str) -> bool:
     """Whether a band for the sensor check has been published for this kind of card."""
-    return bool(re.search(r"\bA100\b", card.name))
+    return bool(re.search(r"\bA100\b", card_name))
 
 
 def remembering(timing: Timing) -> str | None:
-    unseen, repeated = map(statistics.median, (timing.unseen_s, timing.repeated_s))
+    unseen, repeated = map(figures.typical, (timing.unseen_s, timing.repeated_s))
     if abs(unseen - repeated) <= UNSEEN_SHARE * repeated:
         return None
     return (
@@ -73,11 +73,12 @@ def remembering(timing: Timing) -> str | None:
 
 def skipping(timing: Timing, tasks_per_replay: int) -> str | None:
     """A graph's tasks share their output buffers, so only the clock shows that they all ran."""
-    alone_ms = 1000 * statistics.median(timing.repeated_s)
+    alone_ms = 1000 * figures.typical(timing.repeated_s)
     timed_ms = min(
         figures.Cost.of(trial, tasks_per_replay).time_ms for trial in timing.trials.timed
     )
-    if timed_ms * WARM_SPEEDUP >= alone_ms - 1000 * LAUNCH_S:
+    least_ms = max((alone_ms - 1000 * LAUNCH_S) / WARM_SPEEDUP, alone_ms / MOST_SPEEDUP)
+    if tasks_per_replay == 1 or timed_ms >= least_ms:
         return None
     return (
         f"a task takes {alone_ms:.4g} ms alone and {timed_ms:.4g} ms in the trials: "
@@ -100,23 +101,21 @@ def busy_while_stopped(timing: Timing) -> str | None:
 
 
 def frozen_counter(timing: Timing) -> str | None:
-    """An active window of the report's plan may be shorter than a step, and is merely coarse."""
-    for trial in timing.every_trial:
-        if min(trial.idle_before.joules, trial.idle_after.joules) <= 0 or trial.active.joules < 0:
-            return "the energy counter stopped or ran backwards, so the energy was not measured"
-    return None
+    if all(window.joules > 0 for trial in timing.every_trial for window in trial.windows):
+        return None
+    return "the energy counter stopped or ran backwards, so the energy was not measured"
 
 
 def faulty_sensor(sensor: Trial, card: Card) -> str | None:
     energy, speed = figures.sensor_j_per_teraop(sensor), figures.sensor_teraops_per_s(sensor)
-    least, most = A100_J_PER_TERAOP if calibrated(card) else OTHER_J_PER_TERAOP
+    least, most = A100_J_PER_TERAOP if calibrated(card.name) else OTHER_J_PER_TERAOP
     if not least <= energy <= most:
         return (
             f"the sensor reads a matrix product at {energy:.3g} J per 10¹² operations, and a "
             f"sound one reads {least} to {most}: use another board"
         )
     least, most = A100_TERAOPS_PER_S
-    if calibrated(card) and not least <= speed <= most:
+    if calibrated(card.name) and not least <= speed <= most:
         return (
             f"a matrix product ran at {speed:.3g} TFLOP/s, and an A100 gives {least} to {most}: "
             "check its clocks and power limit"
@@ -127,31 +126,27 @@ def faulty_sensor(sensor: Trial, card: Card) -> str | None:
 def too_coarse(trials: Trials, plan: Plan) -> str | None:
     needed = RESOLUTION[plan]
     shortest = min(window.seconds for trial in trials.timed for window in trial.windows)
-    worst = max(trials.timed, key=lambda trial: trial.step_share)
+    worst = max(trials.timed, key=lambda trial: trial.blur_share)
     if shortest < needed.window_s:
         return f"a window lasted {shortest:.3g} s, and the least is {needed.window_s:g} s"
-    if worst.step_share < needed.step_share:
+    if worst.blur_share < needed.blur_share:
         return None
     return (
         f"the task drew {worst.net_w:.3g} W above idle for {worst.active.seconds:.3g} s: too "
-        f"little, as one step of the counter must be under {needed.step_share:.0%} of the energy"
+        f"little, as the counter must resolve the energy to under {needed.blur_share:.0%}"
         + ("; the standard plan has longer windows" if plan == "report" else "")
     )
 
 
 def loud_sham(trials: Trials) -> str | None:
-    share = sham_share(trials)
+    """In watts, since the windows' lengths are only about equal."""
+    share = trials.sham.net_w / statistics.fmean(trial.net_w for trial in trials.timed)
     if abs(share) <= SHAM_SHARE:
         return None
     return (
         f"a trial that ran nothing read {share:+.1%} of the task's energy, and the limit is "
         f"{SHAM_SHARE:.0%}: let the board's temperature settle"
     )
-
-
-def sham_share(trials: Trials) -> float:
-    """In watts, since the two windows' lengths are only about equal."""
-    return trials.sham.net_w / statistics.fmean(trial.net_w for trial in trials.timed)
 
 
 def wide_spread(trials: Trials) -> str | None:

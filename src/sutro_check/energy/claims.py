@@ -9,7 +9,6 @@ from sutro_check.energy.readings import Measurement
 from sutro_check.evidence.steps import Step
 from sutro_check.result import Gpu
 from sutro_check.submission.folder import Submission
-from sutro_check.views import facts
 
 SHORTFALL = 0.25
 """How far under the gate's own reading a claim may be. Boards of one kind differ by about 9%."""
@@ -20,26 +19,19 @@ def of(stored: Sequence[Step[Measurement]], submission: Submission) -> list[Gpu]
 
     That is a valid one if there is any, then an A100's, as the records are, then the latest.
     """
-    kinds: dict[str, list[Step[Measurement]]] = {}
-    for step in stored:
-        name = step.record.card.name
-        kinds[name] = [*kinds.pop(name, []), step]
-    ranked = [(_on_one_kind(steps, submission), steps) for steps in reversed(kinds.values())]
-    ranked.sort(key=lambda c: (c[0].status != "valid", not checks.calibrated(c[1][0].record.card)))
-    return [claim for claim, _ in ranked]
-
-
-def headline(claims: Sequence[Gpu]) -> Gpu:
-    """The first claim, with a row for each of the others."""
-    first, *others = claims
-    rows = {f"On {other.card}": facts.gpu_cost(other) for other in others}
-    return msgspec.structs.replace(first, details=first.details | rows)
+    names = dict.fromkeys(step.record.card.name for step in reversed(stored))
+    claims = [
+        _on_one_kind([step for step in stored if step.record.card.name == name], submission)
+        for name in names
+    ]
+    return sorted(claims, key=lambda c: (c.status != "valid", not checks.calibrated(c.card)))
 
 
 def pooled(measurements: Sequence[Measurement]) -> Gpu:
     """The mean over every valid measurement, so that measuring again can't pick a lucky one.
 
-    Wrong outputs, even once, leave no figure: the same code gave them.
+    Wrong outputs, even once, leave no figure: the same code gave them. The report's plan starts
+    from rest, and may read lower, so it counts only while the standard plan has given nothing.
     """
     judged = [(measurement, checks.failures(measurement)) for measurement in measurements]
     valid = [measurement for measurement, failures in judged if not failures]
@@ -48,6 +40,7 @@ def pooled(measurements: Sequence[Measurement]) -> Gpu:
         latest, failures = (wrong or judged)[-1]
         reason = "; ".join(failures.values())
         return Gpu(latest.card.name, "invalid", reason, details=details.of_readings(latest))
+    valid = [measurement for measurement in valid if measurement.plan == "standard"] or valid
     trials = [cost for measurement in valid for cost in figures.costs(measurement)]
     cost, latest = figures.mean(trials), valid[-1]
     rows = details.of_costs(trials) | details.of_readings(latest)

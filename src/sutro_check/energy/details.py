@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import statistics
 from collections.abc import Iterable, Sequence
 
 from sutro_check.energy import checks, figures
@@ -43,7 +42,7 @@ def _of_timing(measurement: Measurement, timing: Timing) -> dict[str, str]:
     trials, sensor = timing.trials.timed, timing.sensor
     loaded = [trial.active.status for trial in trials]
     reasons = [s.throttle_reasons for s in loaded if s.throttle_reasons is not None]
-    unseen_s, repeated_s = map(statistics.median, (timing.unseen_s, timing.repeated_s))
+    unseen_s, repeated_s = map(figures.typical, (timing.unseen_s, timing.repeated_s))
     return {
         "Trials": f"{len(trials)} of {_span(trial.replays for trial in trials)} replays, "
         f"{_span((trial.active.seconds for trial in trials), ' s')} each",
@@ -52,9 +51,14 @@ def _of_timing(measurement: Measurement, timing: Timing) -> dict[str, str]:
         "Sham trial": f"{timing.trials.sham.net_w:+.2g} W above idle",
         "Sensor": f"{figures.sensor_j_per_teraop(sensor):.3g} J per 10¹² operations at "
         f"{figures.sensor_teraops_per_s(sensor):.3g} TFLOP/s"
-        + ("" if checks.calibrated(measurement.card) else "; uncalibrated on this kind of card"),
+        + (
+            ""
+            if checks.calibrated(measurement.card.name)
+            else "; uncalibrated on this kind of card"
+        ),
         "One task": f"{_plain(1000 * unseen_s, 4)} ms on new inputs, "
         f"{_plain(1000 * repeated_s, 4)} ms on repeated ones",
+        "Processes on the board": _span(status.processes or None for status in loaded),
         "SM clock": _span((status.sm_clock_mhz for status in loaded), " MHz"),
         "Memory clock": _span((status.memory_clock_mhz for status in loaded), " MHz"),
         "Temperature": _span((status.temperature_c for status in loaded), " °C"),

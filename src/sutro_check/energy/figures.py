@@ -43,6 +43,12 @@ def energy_stddev_mj(trials: Sequence[Cost]) -> float:
     return statistics.stdev(cost.energy_mj for cost in trials)
 
 
+def typical(times_s: Sequence[float]) -> float:
+    """The mean of the middle third. A median would jump by whole ticks of the card's timer."""
+    cut = len(times_s) // 3
+    return statistics.fmean(sorted(times_s)[cut : len(times_s) - cut])
+
+
 def sensor_j_per_teraop(sensor: Trial) -> float:
     return sensor.net_j / (sensor.replays * _SENSOR_TERAOPS)
 

@@ -5,22 +5,25 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sutro_check.energy.board import Board
+from sutro_check.energy.board import Board, Edge
 from sutro_check.energy.checks import RESOLUTION
 from sutro_check.energy.readings import TRIALS, Plan, Trial, Trials, Window
 
 SETTLE_S = 3
-LONGEST_WINDOW_S = 120
-REPORT_REPLAYS, REPORT_IDLE_S = 64, 3
-_MARGIN = 1.25
-"""Windows are sized from estimates, and must still meet their limits."""
 _STANDARD = RESOLUTION["standard"]
-_SHORTEST_WINDOW_S = _MARGIN * _STANDARD.window_s
-_DOUBLINGS = 24
+WINDOW_S, LONGEST_WINDOW_S = _STANDARD.window_s, 120
+REPORT_REPLAYS, REPORT_IDLE_S = 64, 3
+_BATCH_S = 0.5
+_HALF_A_STEP_S = 0.05
+"""A quiet window's end is polled for as long as an active one's on average, so the costs cancel."""
+_WINDOW_MARGIN, _BLUR_MARGIN = 1.1, 1.5
+"""Windows are sized from what came before them, and must still meet their limits."""
 
 
 @dataclass(frozen=True)
 class Meter:
+    """For a graph that has been warmed up."""
+
     board: Board
     replay: Callable[[int], float]
     """Replays the graph so many times, waits for it, and returns the seconds by CUDA events."""
@@ -31,78 +34,73 @@ class Meter:
     def trials(self, plan: Plan) -> Trials:
         return self._standard_trials() if plan == "standard" else self._report_trials()
 
-    def short_trial(self) -> Trial:
-        """For a load so heavy that the shortest windows resolve it."""
-        return self._trial(self._replay_s(), _SHORTEST_WINDOW_S)
+    def trial(self, window_s: float = WINDOW_S, before: Window | None = None) -> Trial:
+        """Under the standard plan. `before` is an idle window that has just closed."""
+        before = before or self._idle(window_s)
+        # Power lingers after a load. With the load already on, both edges are alike.
+        replays = math.ceil(_WINDOW_MARGIN * window_s / self._settle_under_load())
+        return self._around(before, replays, window_s)
 
     def _standard_trials(self) -> Trials:
-        """Windows grow until a step of the counter is a small enough share of the net energy."""
-        replay_s, window_s, sizing = self._replay_s(), _SHORTEST_WINDOW_S, []
-        least_s, aim = _STANDARD.window_s, _STANDARD.step_share / _MARGIN
-        while True:
-            self.progress(f"trials of {window_s:.0f} s", 0, TRIALS + 1)
-            first = self._trial(replay_s, window_s)
-            resolved = first.step_share < aim and first.active.seconds > least_s
-            if resolved or max(window_s, replay_s) >= LONGEST_WINDOW_S:
-                break
-            sizing.append(first)
-            replay_s = first.active.seconds / first.replays
-            wanted_s = _MARGIN * first.active.seconds * first.step_share / aim
-            window_s = min(max(wanted_s, _MARGIN * window_s), LONGEST_WINDOW_S)
-        timed = [first]
+        self.progress(f"trials of {WINDOW_S:g} s", 0, TRIALS + 1)
+        first = self.trial()
+        window_s = _window_for(first)
+        sizing, timed = ([], [first]) if window_s == WINDOW_S else ([first], [])
         while len(timed) < TRIALS:
-            self.progress(f"trials of {window_s:.0f} s", len(timed), TRIALS + 1)
-            timed.append(self._trial(replay_s, window_s, timed[-1].idle_after))
-        self.progress("a sham trial", TRIALS, TRIALS + 1)
-        length_s = first.idle_before.seconds
-        return Trials(sizing, timed, self._sham(timed[-1].idle_after, length_s, SETTLE_S))
+            self.progress(f"trials of {window_s:g} s", len(timed), TRIALS + 1)
+            timed.append(self.trial(window_s, timed[-1].idle_after if timed else None))
+        return Trials(sizing, timed, self._sham(timed[-1].idle_after, window_s, window_s))
 
     def _report_trials(self) -> Trials:
         """As in the H32 report: a trial has its own idle windows, and starts from rest."""
         timed = []
         for done in range(TRIALS):
             self.progress(f"trials of {REPORT_REPLAYS} replays", done, TRIALS + 1)
-            timed.append(self._around(self._idle(REPORT_IDLE_S), REPORT_REPLAYS))
-        self.progress("a sham trial", TRIALS, TRIALS + 1)
-        sham = self._sham(self._idle(REPORT_IDLE_S), timed[0].active.seconds, settle_s=0)
-        return Trials([], timed, sham)
+            timed.append(self._around(self._idle(REPORT_IDLE_S), REPORT_REPLAYS, REPORT_IDLE_S))
+        last = timed[-1]
+        return Trials([], timed, self._sham(last.idle_after, last.active.seconds, REPORT_IDLE_S))
 
-    def _replay_s(self) -> float:
-        """By the judge's clock. This is also the warm-up."""
-        for replays in (1 << power for power in range(_DOUBLINGS)):
-            start_s = self.board.now_s()
+    def _settle_under_load(self) -> float:
+        """Returns how long a replay then takes, by the judge's clock."""
+        now_s, replays = self.board.now_s, 1
+        until_s = now_s() + SETTLE_S
+        while True:
+            start_s = now_s()
             self.replay(replays)
-            if (elapsed_s := self.board.now_s() - start_s) > 0.5:
-                break
-        return elapsed_s / replays
+            replay_s = (now_s() - start_s) / replays
+            if now_s() >= until_s:
+                return replay_s
+            replays = math.ceil(_BATCH_S / replay_s)
 
-    def _trial(self, replay_s: float, window_s: float, before: Window | None = None) -> Trial:
-        """Idle windows are as long as the active one, or their steps would weigh more."""
-        replays = math.ceil(window_s / replay_s)
-        before = before or self._idle(replays * replay_s)
-        # The counter lags. With the load already on, it lags alike at both edges.
-        self.replay(math.ceil(SETTLE_S / replay_s))
-        return self._around(before, replays)
-
-    def _around(self, before: Window, replays: int) -> Trial:
-        start = self.board.read()
+    def _around(self, before: Window, replays: int, idle_s: float) -> Trial:
+        start = self.board.next_step()
         cuda_s = self.replay(replays)
-        return Trial(before, self._close(start), self._idle(before.seconds), replays, cuda_s)
+        return Trial(before, self._close(start), self._idle(idle_s), replays, cuda_s)
 
-    def _sham(self, before: Window, length_s: float, settle_s: float) -> Trial:
+    def _sham(self, before: Window, active_s: float, idle_s: float) -> Trial:
         """The process runs, as in any active window, but is asked for nothing."""
-        active = self._quiet(length_s, settle_s)
-        return Trial(before, active, self._idle(before.seconds), replays=0, cuda_s=0)
+        self.progress("a sham trial", TRIALS, TRIALS + 1)
+        return Trial(before, self._quiet(active_s), self._idle(idle_s), replays=0, cuda_s=0)
 
     def _idle(self, length_s: float) -> Window:
         with self.paused():
-            return self._quiet(length_s, SETTLE_S)
+            return self._quiet(length_s)
 
-    def _quiet(self, length_s: float, settle_s: float) -> Window:
-        self.board.wait(settle_s)
-        start = self.board.read()
-        self.board.wait(length_s)
+    def _quiet(self, length_s: float) -> Window:
+        self.board.wait(SETTLE_S)
+        start = self.board.next_step()
+        self.board.wait(length_s + _HALF_A_STEP_S)
         return self._close(start)
 
-    def _close(self, start: tuple[int, float]) -> Window:
-        return Window(*start, *self.board.read(), self.board.status())
+    def _close(self, start: Edge) -> Window:
+        end = self.board.next_step()
+        blur_s = (start.blur_s + end.blur_s) / 2
+        return Window(start.mj, start.at_s, end.mj, end.at_s, blur_s, self.board.status())
+
+
+def _window_for(first: Trial) -> float:
+    """Longer for a faint task, unless even the longest could not resolve it."""
+    least_s = WINDOW_S * first.blur_share / _STANDARD.blur_share
+    if least_s > LONGEST_WINDOW_S or _BLUR_MARGIN * least_s <= WINDOW_S:
+        return WINDOW_S
+    return min(math.ceil(_BLUR_MARGIN * least_s), LONGEST_WINDOW_S)

@@ -9,7 +9,7 @@ from sutro_check import card
 from sutro_check.data.draws import pilot_draws
 from sutro_check.energy import behaviour, board, figures, store, tasks
 from sutro_check.energy.board import Board
-from sutro_check.energy.meter import LONGEST_WINDOW_S, Meter
+from sutro_check.energy.meter import LONGEST_WINDOW_S, REPORT_REPLAYS, Meter
 from sutro_check.energy.readings import (
     Code,
     Count,
@@ -24,10 +24,10 @@ from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.runner import GPU_TIME_FACTOR, Runner
 from sutro_check.worker.client import Job
 
-SHORTEST_REPLAY_S = 1e-3
-"""Launching a graph costs some microseconds, so a graph holds enough tasks to last this long."""
-MOST_TASKS_PER_REPLAY = 500
-UNSEEN_DRAWS = 7
+REPLAY_S: dict[Plan, float] = {"standard": 1e-3, "report": 8 / REPORT_REPLAYS}
+"""A graph holds enough tasks to last this long: to hide its launch, or to fill a short plan."""
+_SHORTEST_TASK_S = 2e-6
+UNSEEN_DRAWS = 15
 
 
 class CaptureError(LearnerError):
@@ -75,20 +75,16 @@ def _capture(runner: Runner, job: Job, plan: Plan) -> int:
     inputs = list(runner.submission.draws[0].inputs)
     job.call(tasks.prepare, None, inputs=inputs, device=card.DEVICE)
     try:
-        job.call(tasks.capture, None, tasks_per_replay=1)
+        count, replay_s = 1, job.call(tasks.capture, Seconds, tasks_per_replay=1)
     except LearnerError as error:
         raise CaptureError(
             f"{error}\nTo be measured, gpu() must be capturable: no .item(), .cpu() or shape that "
             "depends on the data. Move uploads and other data-free work to gpu_setup()"
         ) from None
-    # The first replay also uploads the graph.
-    task_s = min(job.call(tasks.time_one_task, Seconds, inputs=inputs) for _ in range(2))
-    if plan == "report" or task_s >= SHORTEST_REPLAY_S:
-        return 1
-    count: int = math.ceil(
-        SHORTEST_REPLAY_S / max(task_s, SHORTEST_REPLAY_S / MOST_TASKS_PER_REPLAY)
-    )
-    job.call(tasks.capture, None, tasks_per_replay=count)
+    for _ in range(2):  # most of one short task's time is its launch, so the first guess is low
+        if replay_s < 0.9 * REPLAY_S[plan]:
+            count = math.ceil(REPLAY_S[plan] / max(replay_s / count, _SHORTEST_TASK_S))
+            replay_s = job.call(tasks.capture, Seconds, tasks_per_replay=count)
     return count
 
 
@@ -114,7 +110,7 @@ def _sensor_trial(runner: Runner, found: Board) -> Trial:
     runner.progress("checking the sensor", 0, 1)
     with _job(runner, "the sensor check") as job:
         job.call(tasks.capture_sensor_load, None, side=figures.SENSOR_SIDE, device=card.DEVICE)
-        return _meter(runner, job, found).short_trial()
+        return _meter(runner, job, found).trial()
 
 
 def _meter(runner: Runner, job: Job, found: Board) -> Meter:

@@ -1,13 +1,12 @@
 """What a measurement stores: raw readings, and no figure. Each figure is a property of them."""
 
+import math
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
 from sutro_check.evidence.records import Record
 
-COUNTER_STEP_S = 0.1
-"""How often the board's energy counter moves."""
 TRIALS = 3
 
 Plan: TypeAlias = Literal["standard", "report"]
@@ -23,7 +22,7 @@ class Status(Record, frozen=True):
     """The board as a window closes. None is for what it does not report."""
 
     processes: Count
-    """With the one under measurement."""
+    """With the one under measurement. A container may show none."""
     busy_percent: Count | None
     temperature_c: Count | None
     sm_clock_mhz: Count | None
@@ -39,6 +38,8 @@ class Window(Record, frozen=True):
     start_s: Seconds
     end_mj: Count
     end_s: Seconds
+    blur_s: Seconds
+    """How long before a reading the counter may have stepped, as a mean over the two."""
     status: Status
 
     def __post_init__(self) -> None:
@@ -89,14 +90,15 @@ class Trial(Record, frozen=True):
         return self.net_w * self.active.seconds
 
     @property
-    def step_share(self) -> float:
-        """One step of the counter, as a share of the net energy."""
-        return self.active.watts * COUNTER_STEP_S / self.net_j if self.net_j > 0 else float("inf")
+    def blur_share(self) -> float:
+        """The energy that the active window's edges leave in doubt, as a share of the net."""
+        doubt_j = self.active.watts * self.active.blur_s
+        return doubt_j / self.net_j if self.net_j > 0 else math.inf
 
 
 class Trials(Record, frozen=True):
     sizing: list[Trial]
-    """Too short for the counter's steps. They chose the windows' length, and count for nothing."""
+    """A first trial that was too faint for short windows. It counts for nothing."""
     timed: Annotated[list[Trial], msgspec.Meta(min_length=TRIALS, max_length=TRIALS)]
     sham: Trial
 

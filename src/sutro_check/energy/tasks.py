@@ -34,7 +34,7 @@ def capture_sensor_load(learner: Learner, side: int, device: str) -> None:
         torch.mm(left, right, out=product)
 
     warm_up(multiply)
-    learner.state["timed"] = Graph(multiply)
+    learner.state["graphs"] = [Graph(multiply)]
 
 
 def prepare(learner: Learner, inputs: list[Array], device: str) -> None:
@@ -61,7 +61,7 @@ def prepare(learner: Learner, inputs: list[Array], device: str) -> None:
             tensor.copy_(original)
         return run()
 
-    learner.state.update(task=restore_and_run, inputs=pairs)
+    learner.state.update(task=restore_and_run, inputs=pairs, graphs=[])
 
 
 def note_ptx(hashes: dict[str, str]) -> Callable[..., None]:
@@ -70,31 +70,30 @@ def note_ptx(hashes: dict[str, str]) -> Callable[..., None]:
     def listener(metadata_group: dict[str, str], **_: object) -> None:
         for name, path in metadata_group.items():
             if name.endswith(".ptx"):
-                hashes[f"{len(hashes)}:{name}"] = hashlib.sha256(
-                    Path(path).read_bytes()
-                ).hexdigest()
+                digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+                hashes[f"{len(hashes)}:{name}"] = digest
 
     return listener
 
 
-def capture(learner: Learner, tasks_per_replay: int) -> None:
-    """The latest graph is the one that is timed. The graph of one task is kept beside it."""
+def capture(learner: Learner, tasks_per_replay: int) -> float:
+    """Returns a replay's seconds. The first graph holds one task; the latest is the one timed."""
     from sutro_check.energy.graph import Graph
 
-    learner.state["timed"] = graph = Graph(learner.state["task"], tasks_per_replay)
-    if tasks_per_replay == 1:
-        learner.state["single"] = graph
+    graph = Graph(learner.state["task"], tasks_per_replay)
+    learner.state["graphs"].append(graph)  # all stay, as they share their stream's workspaces
+    return min(graph.replay_once_s() for _ in range(3))  # the first also uploads the graph
 
 
 def replay(learner: Learner, replays: int) -> float:
-    seconds: float = learner.state["timed"].replay_s(replays)
+    seconds: float = learner.state["graphs"][-1].replay_s(replays)
     return seconds
 
 
 def time_one_task(learner: Learner, inputs: list[Array]) -> float:
     """In a graph of many tasks, a learner that remembers would be slow in only the first."""
     _load(learner, inputs)
-    seconds: float = learner.state["single"].replay_once_s()
+    seconds: float = learner.state["graphs"][0].replay_once_s()
     return seconds
 
 
@@ -102,7 +101,7 @@ def outputs(learner: Learner, inputs: list[Array]) -> Outputs:
     """Of the timed graph. Its output buffers are poisoned first, so that nothing old can pass."""
     import torch
 
-    graph = learner.state["timed"]
+    graph = learner.state["graphs"][-1]
     with torch.inference_mode():  # else tensors made in that mode, or with gradients, refuse
         for name, tensor in named(graph.returned).items():
             if not isinstance(tensor, torch.Tensor):

@@ -1,5 +1,6 @@
 """A board with a clock of its own. It stands in for libnvidia-ml, so the real pynvml runs."""
 
+import collections
 import contextlib
 import math
 from collections.abc import Callable, Iterator
@@ -11,12 +12,13 @@ import pytest
 
 from sutro_check.energy import board, figures
 from sutro_check.energy.meter import Meter
+from sutro_check.energy.procedure import REPLAY_S
 from sutro_check.energy.readings import Code, Measurement, Plan, Timing
 
 A100, H100, H200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVIDIA H200"
 UUID = "00000000-1111-2222-3333-444444444444"
 SENSOR_TERAOPS = 2 * figures.SENSOR_SIDE**3 / 1e12
-_STEP_S, _READ_S = 0.1, 0.003
+_STEP_S, _READING_W = 0.1, 25
 
 
 @dataclass
@@ -33,6 +35,9 @@ class SimulatedBoard:
     """Added to the power, as a function of the time."""
     scale: float = 1
     """What the counter shows for each true joule."""
+    lag_steps: int = 0
+    """How far the counter runs behind."""
+    read_s: float = 0.003
     frozen_from_s: float = math.inf
     processes: Callable[[float], int] = lambda _: 1
     unstopped_w: float = 0
@@ -43,10 +48,13 @@ class SimulatedBoard:
     errors: dict[str, int] = field(default_factory=dict)
     """NVML's error codes, by the name of the C function that returns them."""
     now_s: float = 0
-    reads: int = 0
+    reads_s: list[float] = field(default_factory=list)
     stopped: bool = False
     _true_j: float = 1000
-    _counter_mj: int = 0
+
+    def __post_init__(self) -> None:
+        self._next_step_s = (self.now_s // _STEP_S + 1) * _STEP_S
+        self._steps_mj = collections.deque(range(1 + self.lag_steps), 1 + self.lag_steps)
 
     def monotonic(self) -> float:
         return self.now_s
@@ -56,12 +64,13 @@ class SimulatedBoard:
         end_s = self.now_s + seconds
         base_w = self.idle_w + load_w + (self.queued_w if self.stopped else self.unstopped_w)
         while self.now_s < end_s:
-            step_s = (math.floor(self.now_s / _STEP_S + 1e-6) + 1) * _STEP_S
-            until_s = min(step_s, end_s)
+            until_s = min(self._next_step_s, end_s)
             self._true_j += (base_w + self.drift_w(self.now_s)) * (until_s - self.now_s)
             self.now_s = until_s
-            if until_s == step_s and step_s < self.frozen_from_s:
-                self._counter_mj = int(1000 * self.scale * self._true_j)
+            if until_s == self._next_step_s:
+                self._next_step_s += _STEP_S
+                if until_s < self.frozen_from_s:
+                    self._steps_mj.append(int(1000 * self.scale * self._true_j))
 
     def run_tasks(self, seconds: float) -> float:
         self.sleep(seconds, self.task_w)
@@ -92,9 +101,10 @@ class SimulatedBoard:
                 def meter(replay: Callable[[int], float]) -> Meter:
                     return Meter(found, replay, self.paused, lambda *_: None)
 
-                trials = meter(lambda count: self.run_tasks(count * task_s)).trials(plan)
-                timing = Timing(trials, meter(self.run_products).short_trial(), [task_s], [task_s])
-        return Measurement(plan, "", found.card, Code("12.8", {}, {}, 0), 1, [], timing)
+                tasks = math.ceil(REPLAY_S[plan] / task_s)
+                trials = meter(lambda count: self.run_tasks(count * tasks * task_s)).trials(plan)
+                timing = Timing(trials, meter(self.run_products).trial(), [task_s], [task_s])
+        return Measurement(plan, "", found.card, Code("12.8", {}, {}, 0), tasks, [], timing)
 
     def _c_function(self, name: str) -> Callable[..., int]:
         def function(*arguments: Any) -> int:
@@ -114,10 +124,10 @@ class SimulatedBoard:
             case "SystemGetDriverVersion":
                 given[0].value = b"580.95.05"
             case "DeviceGetTotalEnergyConsumption":
-                self.reads += 1
-                self.sleep(_READ_S / 2)
-                given[1].value = self._counter_mj
-                self.sleep(_READ_S / 2)
+                self.sleep(self.read_s / 2, _READING_W)
+                given[1].value = self._steps_mj[0]
+                self.reads_s.append(self.now_s)
+                self.sleep(self.read_s / 2, _READING_W)
             case "DeviceGetComputeRunningProcesses_v3":
                 given[1].value = self.processes(self.now_s)
                 if given[1].value and given[2] is None:

@@ -25,9 +25,14 @@ def spend(seconds: float) -> None:
     _clock.now_s += seconds
 
 
+def capture() -> object:
+    """The graph that is being captured, if one is."""
+    return _get_current_dispatch_mode()
+
+
 def launch(kernel: Callable[[], None]) -> None:
     """Run it now or, during a capture, at each replay. It may `spend` what time it likes."""
-    if graph := _get_current_dispatch_mode():
+    if graph := capture():
         assert isinstance(graph, _Graph)
         graph.steps.append((kernel, None))
     else:
@@ -80,7 +85,7 @@ class _Graph(TorchDispatchMode):
             for step, captured in self.steps:
                 for old, new in zip(tree_leaves(captured), tree_leaves(step()), strict=True):
                     if old is not None and old.data_ptr() != new.data_ptr():
-                        old.copy_(new)
+                        old.copy_(new.reshape_as(old))  # a later step may have squeezed it
 
 
 def install(learner: Learner, name: str, uuid: str, product_s: float) -> None:

@@ -20,13 +20,13 @@ def gpu_setup(tier, variance_floor):
     file = pathlib.Path({fault_file!r})
     fault = file.read_text() if file.exists() else None
     labels = torch.zeros(tier.test_rows, dtype=torch.int64)
-    return dict(fault=fault, labels=labels, calls=0, runs=0, seen={{}})
+    return dict(fault=fault, labels=labels, captures=[], runs=0, seen={{}})
 
 
 def gpu(train_images, train_labels, test_images, setup, variance_floor):
     import torch
 
-    from sutro_check.testing.simulated.cuda import launch, spend
+    from sutro_check.testing.simulated.cuda import capture, launch, spend
 
     fault, labels, seen = setup["fault"], setup["labels"], setup["seen"]
 
@@ -46,8 +46,9 @@ def gpu(train_images, train_labels, test_images, setup, variance_floor):
 
     if fault == "synchronises":
         train_labels[0].item()
-    setup["calls"] += 1  # the warm-up, the graph of one task, and then the graph of many
-    if setup["calls"] <= {{"runs only once": 1, "skips copies": 3}}.get(fault, 1000):
+    skipped = {{"runs only once": capture(), "skips copies": capture() in setup["captures"]}}
+    setup["captures"].append(capture())
+    if not skipped.get(fault):
         launch(kernel)
     return labels
 """
