@@ -1,5 +1,6 @@
 """The audit, the launcher and the interpreter's process, apart from any learner."""
 
+import sys
 from dataclasses import replace
 from unittest import mock
 
@@ -117,6 +118,13 @@ def test_a_task_says_so_when_there_is_no_card(torch, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UnavailableError, match="need an NVIDIA card"):
         task_of(PLAN)
+
+
+@pytest.mark.fast
+def test_the_interpreter_says_so_when_there_is_no_torch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(UnavailableError, match="needs torch"):
+        interpret(PLAN, INPUTS)
 
 
 @pytest.mark.fast

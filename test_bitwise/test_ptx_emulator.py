@@ -75,10 +75,10 @@ def run(lines, blocks=1):
         ("cvt.rmi.f32.f32 %r, 0f3FC00000", ONE),
         ("cvt.rn.f32.s32 %r, -1", 0xBF800000),
         ("mov.b16 %h, 0x00F0; cvt.s32.s8 %r, %h", -16),
-        # 1 + 2^-11 is a tie in float16, and 1.5 * 2 is beside -1 * 0.5.
-        ("cvt.rn.f16.f32 %h, 0f3F801000; cvt.u32.u16 %r, %h", 0x3C00),
-        ("mul.f16x2 %r, 0x3E00BC00, 0x40003800", 0x4200B800),
-        # Two threads share a word, and neither races with the other.
+        ("cvt.rn.f16.f32 %h, 0f3F801000; cvt.u32.u16 %r, %h", 0x3C00),  # a tie
+        ("mul.f16x2 %r, 0x3E00BC00, 0x40003800", 0x4200B800),  # 1.5 * 2, and -1 * 0.5
+        ("neg.f16x2 %r, 0x3E00BC00", 0xBE003C00),
+        # Two threads share 32 bits, and neither races with the other.
         (
             "mad.lo.u32 %half, %t, 2, cells; st.shared.b16 [%half], %t; bar.sync 0;"
             "ld.shared.u32 %r, [cells+4]",

@@ -181,7 +181,8 @@ def _long_product(name: str, kind: str, high: bool) -> Operation:
 def _in_halves(narrow: Operation) -> Operation:
     half = TYPES[narrow.sources[0]]
     return Operation(
-        lambda a, b: narrow.compute(a.view(half), b.view(half)).view(np.uint32), ("b32", "b32")
+        lambda *pairs: narrow.compute(*(pair.view(half) for pair in pairs)).view(np.uint32),
+        ["b32"] * len(narrow.sources),
     )
 
 

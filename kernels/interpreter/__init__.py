@@ -6,6 +6,7 @@ a child process. It checks a kernel's logic. It sees neither fusion nor a missin
 
 import atexit
 import functools
+import importlib.util
 import os
 import pkgutil
 import subprocess
@@ -16,6 +17,7 @@ from multiprocessing.reduction import ForkingPickler
 from triton import JITFunction
 
 from sutro_check.arrays import Array, Outputs
+from sutro_check.errors import UnavailableError
 from sutro_check.kernels.plan import Plan
 
 # A kernel travels by name, and the child imports its own, interpreted, version.
@@ -26,6 +28,8 @@ ForkingPickler.register(
 
 def interpret(plan: Plan, *draws: tuple[Array, Array, Array]) -> Outputs:
     """Set the task up once, call it on each draw's inputs in turn, and return the last outputs."""
+    if importlib.util.find_spec("torch") is None:
+        raise UnavailableError("the interpreter needs torch: install the `gpu` extra")
     process, connection = _child()
     try:
         connection.send((plan, draws))
