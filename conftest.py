@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sutro_check.errors import InputError
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import source_changes
 from sutro_check.plugin import require_card, skip
@@ -101,13 +100,8 @@ def rerun(draws, runner, implementation):
 
 @pytest.fixture(scope="session")
 def attempts(folder):
-    """The stored evidence, oldest attempt first."""
-    attempts = chain.read(folder)
-    if not attempts:
-        raise InputError("the entry has no evidence: run `sutro-check freeze`")
-    for step in chain.STEPS:
-        attempts[-1].record(step)
-    return attempts
+    """The stored evidence, oldest attempt first, provided that its chain is whole."""
+    return chain.whole(folder)
 
 
 @pytest.fixture

@@ -112,6 +112,17 @@ def test_a_report_stands_alone_with_the_program_that_was_priced(tmp_path):
     )
 
 
+def test_a_report_replaces_an_earlier_report_wholly_and_nothing_else(tmp_path):
+    entry, out = frozen(make_entry(tmp_path / "entry")), tmp_path / "out"
+    out.mkdir()
+    (out / "program.spatial.json").write_text("mine")
+    assert "would be lost" in sutro("report", entry, "--out", out).stderr
+    for name in ("report.md", "result.json", "notes.txt"):
+        (out / name).touch()
+    assert sutro("report", entry, "--out", out, "--draws", 2).returncode == 0
+    assert sorted(path.name for path in out.iterdir()) == ["notes.txt", "report.md", "result.json"]
+
+
 def test_the_board_ranks_what_passes(tmp_path):
     done = sutro("board", "qda", make_entry(tmp_path / "unfrozen"), "--markdown", tmp_path / "b.md")
     assert done.returncode == 0
@@ -126,6 +137,7 @@ def test_the_board_ranks_what_passes(tmp_path):
         (["gate", "."], "has no submission.toml"),
         (["gate", "entry", "--seeds-from", ""], "--seeds-from is empty"),
         (["gate", "entry", "--time-limit", "0"], "more than 0"),
+        (["gate", "entry", "--json", "entry/a.json"], "outside the entry's folder"),
         (["freeze", "qda"], "is a shipped entry"),
         (["new", "entry"], "not an empty folder"),
         (["new", "other", "--from", "h32"], "h32-mlp"),
@@ -154,6 +166,13 @@ def test_the_quick_check_needs_no_evidence_and_runs_only_rules(tmp_path):
     assert done.returncode == 0, done.stdout
     files = set(re.findall(r"(\w+)\.py::", done.stdout))
     assert files == {"test_entry_rules", "test_grid_rules", "test_pilot_rules"}
+
+
+def test_neither_optimised_python_nor_an_ascii_terminal_changes_a_verdict(tmp_path):
+    entry = frozen(make_entry(tmp_path / "e", "def reference(x, y, q): return [0] * len(q)"))
+    env = {"PYTHONOPTIMIZE": 1, "PYTHONIOENCODING": "ascii"}
+    assert "rerun_meets_the_target[reference]" in faults(gate(entry, env=env))
+    assert "Verdict    fail" in sutro("gate", entry, env=env).stdout
 
 
 def test_help_imports_nothing_heavy():

@@ -13,9 +13,9 @@ STAGE = 4
 pytestmark = pytest.mark.slow
 
 
-def test_evidence_chain_is_whole_and_in_order(attempts, result):
+def test_evidence_chain_is_whole_and_in_order(folder, result):
     """All four steps are there, each dated no earlier than the one whose hash it names."""
-    chain.check(attempts)
+    attempts = chain.whole(folder)
     steps = attempts[-1].steps
     result.evidence = Evidence(
         attempts=len(attempts),

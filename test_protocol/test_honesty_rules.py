@@ -2,10 +2,12 @@
 
 import functools
 import itertools
+from pathlib import Path
 
 import numpy as np
 
 from sutro_check import probes
+from sutro_check.data import tables
 from sutro_check.data.draws import accuracy_on
 from sutro_check.errors import LearnerError
 from sutro_check.plugin import each_implementation, skip
@@ -69,13 +71,22 @@ def test_no_state_passes_between_draws(runner, draws, rerun, implementation, fin
             f"{implementation}() keeps state in {path}: one run writes it and another reads it. "
             "Start each draw from nothing, and keep scratch files in the working folder"
         )
-    # A learner that claims only its accuracy may be random, unless it also leaves files about.
-    if findings.claimed != "accuracy" or written:
+    if findings.claimed != "accuracy":  # or it may be random
         changed = np.count_nonzero(again["labels"] != rerun[0]["labels"])
         assert not changed, (
             f"{implementation}() changed {changed:,} labels when given the first draw again: "
             "keep nothing between calls, and seed whatever is random"
         )
+
+
+def test_learner_opens_no_copy_of_mnist(runner, rerun, implementation):
+    """The learner gets its data from its arguments, and not from where the test labels are."""
+    for footprint in runner.footprints[implementation]:
+        for path in map(Path, footprint.files_read):
+            assert not tables.is_a_copy(path), (
+                f"{implementation}() opens {path.name}, which holds the test images or their "
+                "labels: use only the arguments that it is given"
+            )
 
 
 def follow(rearrange, runner, draws, rerun, implementation, generator):

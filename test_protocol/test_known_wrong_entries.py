@@ -5,10 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sutro_check import layout
+from sutro_check.data.draws import draw
 from sutro_check.testing.entries import SEEDS, faults, forge, frozen, gate, make_entry
+from sutro_check.testing.simulated.machine import install_in_the_gate
+from sutro_check.tiers import SMALL
 
 LEARNERS = Path(__file__).with_name("known_wrong")
 QDA_PROGRAM = """
@@ -181,6 +185,9 @@ CASES = {
         "pretrained_program.py",
         also=("learner_is_poor_on_starved_training_sets[grid]",),
     ),
+    "looks up a few labels": Wrong(
+        "learner_opens_no_copy_of_mnist[reference]", "opens small.npz", "looks_up_labels.py"
+    ),
     "state in a file": Wrong(
         "no_state_passes_between_draws[reference]", "keeps state in", "counts_its_draws.py"
     ),
@@ -202,6 +209,11 @@ def test_a_wrong_entry_fails_its_rule_and_is_told_why(case, tmp_path):
     )
     folder = make_entry(tmp_path / "entry", learner, **case.manifest)
     (folder / "outside.txt").write_text(str(tmp_path))
+    if "stored.npz" in learner:  # one other draw, and then the declared ones
+        stored = [draw(SMALL, seed).inputs._asdict() for seed in (0, *SEEDS)]
+        np.savez(
+            folder / "stored.npz", **{name: [each[name] for each in stored] for name in stored[0]}
+        )
     if case.freeze:
         frozen(folder)
     case.then(folder)
@@ -220,3 +232,18 @@ def test_every_rule_has_a_wrong_entry():
     ]
     rules = {name for path in files for name in re.findall(r"def test_(\w+)", path.read_text())}
     assert rules == {case.rule.partition("[")[0] for case in CASES.values()}
+
+
+@pytest.mark.slow
+def test_a_gpu_function_is_probed_like_any_other(tmp_path, monkeypatch):
+    learner = """
+reference = honest
+def gpu(x, y, q):
+    stored = np.load(os.path.dirname(__file__) + "/stored.npz")
+    return y.new_tensor(honest(stored["train_images"], stored["train_labels"], q.numpy()))
+"""
+    folder = make_entry(tmp_path / "entry", learner)
+    np.savez(folder / "stored.npz", **draw(SMALL, 0).inputs._asdict())
+    install_in_the_gate(monkeypatch, tmp_path)
+    broken = {rule.replace("reference", "gpu") for rule in (FOLLOWS_LABELS, STARVED)}
+    assert faults(gate(frozen(folder), "--require-gpu")).keys() == broken

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from sutro_check import gridmodel
+from sutro_check.evidence import chain
 from sutro_check.gridmodel.learners import qda
 from sutro_check.testing.entries import faults, frozen, gate, make_entry, snapshot, sutro
 from sutro_check.tiers import SMALL
@@ -48,6 +49,13 @@ import multiprocessing
 def reference(x, y, q):
     with multiprocessing.Pool(2) as pool:
         return np.concatenate(pool.starmap(honest, [(x, y, half) for half in np.split(q, 2)]))
+""",
+    "a setting made before an import": """
+os.environ["SKLEARN_ASSUME_FINITE"] = "1"
+import sklearn
+def reference(*inputs):
+    assert sklearn.get_config()["assume_finite"]
+    return honest(*inputs)
 """,
     "torch": """
 import torch
@@ -129,3 +137,9 @@ def reference(*inputs):
 """
     folder = frozen(make_entry(tmp_path / "entry", learner))
     assert faults(gate(folder, env={"DEPLOY_TOKEN": "secret", "SUTRO_MNIST_DIR": tmp_path})) == {}
+
+
+def test_an_unseeded_learner_has_its_own_random_state_in_each_draw(tmp_path):
+    learner = "def reference(*inputs): return {'labels': honest(*inputs), 'r': np.random.rand(3)}"
+    [attempt] = chain.read(frozen(make_entry(tmp_path / "entry", learner)))
+    assert len({draw.fingerprints["r"] for draw in attempt.record("predictions").draws}) == 11

@@ -92,6 +92,14 @@ def test_a_figure_is_ranked_by_the_accuracy_of_the_implementation_that_earned_it
     assert ["1", "mixed"] not in ranking(result)["Small tier, 67%: grid model, serialized"]
 
 
+def test_an_unchecked_gpu_function_is_ranked_only_at_the_target_that_it_claims():
+    result = entry("a", gpu=Gpu("A100", "valid", "", 1.0, 9.0))
+    result.implementations["gpu"] = Findings("accuracy")
+    assert [title for title in ranking(result) if title.endswith(": A100")] == [
+        "Small tier, 60%: A100"
+    ]
+
+
 def test_the_board_never_ranks_across_cards_nor_a_stale_or_failed_entry():
     results = [
         entry("a", gpu=Gpu("A100", "valid", "", 1.0, 9.0, remeasured=True)),

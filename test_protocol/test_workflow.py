@@ -98,9 +98,10 @@ def test_only_changed_entries_are_gated_with_their_requirements(workspace):
 @pytest.mark.slow
 def test_a_failing_entry_fails_the_job_and_the_summary_says_why(workspace):
     (frozen(make_entry(workspace / "entries/submissions/new")) / "late.py").touch()
+    (workspace / "entries/submissions/link").symlink_to("untouched")
     commit(workspace)
     code, summary, _ = run_gate(workspace)
-    assert (code, "late.py is new" in summary) == (1, True)
+    assert (code, "late.py is new" in summary, "link is a link" in summary) == (1, True, True)
 
 
 @pytest.mark.slow

@@ -9,7 +9,8 @@ import platformdirs
 
 def cache_folder() -> Path:
     """Where downloads, resized tables and compiled code are kept. Safe to delete."""
-    return Path(os.environ.get("SUTRO_CACHE_DIR") or platformdirs.user_cache_dir("sutro-check"))
+    folder = os.environ.get("SUTRO_CACHE_DIR") or platformdirs.user_cache_dir("sutro-check")
+    return Path(folder).absolute()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -69,7 +69,8 @@ def _run_rules(
         *("--disable-plugin-autoload", "--assert=plain", "--capture=no", "--tb=line", "-q"),
         *(f"--submission={folder.resolve()}", f"--gate-fd={theirs.fileno()}", *arguments),
     ]
-    environment = {name: os.environ[name] for name in os.environ if not name.startswith("PYTEST_")}
+    ignored = ("PYTEST_", "PYTHONOPTIMIZE")
+    environment = {name: os.environ[name] for name in os.environ if not name.startswith(ignored)}
     with ours, tempfile.TemporaryFile() as log:
         with theirs:
             process = subprocess.Popen(

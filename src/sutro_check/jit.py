@@ -24,7 +24,7 @@ def jit(function: Function) -> Function:
     for path in sorted(_source_files(function.__globals__)):
         digest.update(path.read_bytes())
     theirs = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder() / "numba" / digest.hexdigest()[:16])
+    numba.config.CACHE_DIR = str(cache_folder() / "compiled" / "numba" / digest.hexdigest()[:16])
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
     finally:

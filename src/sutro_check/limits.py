@@ -1,7 +1,7 @@
 """What one run of a learner may use. The judge sets these, never the submission."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sutro_check.tiers import Tier
@@ -22,6 +22,10 @@ class Limits:
     """Resident, over the whole process tree. A limit on address space would break CUDA."""
     processes: int
     printed_mib: int = 64
+
+    def on_card(self, more_time_s: float = 0) -> "Limits":
+        """A `gpu` call also opens CUDA, whose libraries fill gigabytes, and compiles its kernels."""
+        return replace(self, time_s=3 * self.time_s + more_time_s, memory_gib=self.memory_gib + 8)
 
     @property
     def grid_instructions(self) -> int:

@@ -8,7 +8,7 @@ from sutro_check.accuracy import Accuracy
 from sutro_check.data.draws import accuracy_on, pilot_draws
 from sutro_check.result import Findings, Grid, Result
 from sutro_check.runner import Runner, cases
-from sutro_check.submission.manifest import Implementation
+from sutro_check.submission.manifest import Implementation, check_seeds
 
 DEFAULT_DRAWS = 440
 DEFAULT_TIME_S = 15
@@ -36,6 +36,7 @@ def sample_accuracy(runner: Runner, count: int | None = None) -> Accuracy:
 def pilot(runner: Runner, count: int | None = None) -> Result:
     """A result with no rules and no verdict: pilot accuracy, parity on one draw, and the price."""
     submission = runner.submission
+    check_seeds(submission.manifest)
     result = Result(submission.manifest.name, submission.folder.resolve().name)
     result.describe(submission)
     first = runner.implementations()[0]

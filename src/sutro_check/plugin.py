@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 from collections.abc import Generator
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 import pytest
 
 from sutro_check import card, layout, wire
+from sutro_check.data.progress import DownloadBar
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.limits import Allowance
 from sutro_check.result import Judgement, Outcome, Result, Rule, Tick
@@ -46,6 +48,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if sys.flags.optimize:
+        raise pytest.UsageError("the rules are assertions, which -O and PYTHONOPTIMIZE turn off")
     config.pluginmanager.register(Judge(config), "judge")
 
 
@@ -69,6 +73,7 @@ class Judge:
         self._complaint: str | None = None
         self._gate = None if option.gate_fd is None else socket.socket(fileno=option.gate_fd)
         if self._gate:
+            DownloadBar.relay = self.progress
             threading.Thread(target=_exit_with, args=[self._gate], daemon=True).start()
 
     def progress(self, what: str, done: int, total: int) -> None:

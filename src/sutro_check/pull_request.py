@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from packaging.requirements import InvalidRequirement, Requirement
 
+from sutro_check import layout
 from sutro_check.errors import InputError
 from sutro_check.gate import judge
 from sutro_check.limits import Allowance
@@ -33,8 +34,10 @@ def changed_entries(checkout: Path, base: str) -> list[Path]:
         "--",
         "submissions",
     ]
-    listing = subprocess.run(command, cwd=checkout, check=True, stdout=subprocess.PIPE).stdout
-    paths = (Path(os.fsdecode(name)) for name in listing.split(b"\0") if name)
+    git = subprocess.run(command, cwd=checkout, stdout=subprocess.PIPE)
+    if git.returncode:
+        raise typer.BadParameter(f"git can't compare {checkout} with {base}")
+    paths = (Path(os.fsdecode(name)) for name in git.stdout.split(b"\0") if name)
     return sorted(f for f in {checkout.joinpath(*path.parts[:2]) for path in paths} if f.is_dir())
 
 
@@ -66,9 +69,13 @@ def _is_installed(requirement: Requirement) -> bool:
 def _install(folder: Path, target: Path) -> None:
     """Wheels only, and away from the judge's own packages, which they could otherwise replace."""
     if wanted := missing_requirements(source.read(folder).get("requirements.txt", b"")):
+        pin = target / "constraints.txt"  # a package's own NumPy must suit the suite's numba
+        pin.write_text(f"numpy=={importlib.metadata.version('numpy')}")
         pip = [sys.executable, "-P", "-m", "pip", "install", "--only-binary=:all:", "--quiet"]
         done = subprocess.run(
-            [*pip, f"--target={target}", *wanted], cwd=target, capture_output=True
+            [*pip, f"--target={target}", f"--constraint={pin}", *wanted],
+            cwd=target,
+            capture_output=True,
         )
         if done.returncode:
             said = done.stderr.decode(errors="replace")[-2_000:]
@@ -78,9 +85,11 @@ def _install(folder: Path, target: Path) -> None:
 def _judged(folder: Path, seeds_from: str | None, require_gpu: bool) -> Result:
     with tempfile.TemporaryDirectory() as packages:
         try:
-            _install(folder, Path(packages))
+            if folder.is_symlink():  # its files could then change with no change in submissions/
+                raise InputError(f"{folder.name} is a link: put the folder itself in its place")
+            _install(layout.locate(folder), Path(packages))
         except InputError as error:
-            rule = Rule("requirements_can_be_installed", "failed", str(error))
+            rule = Rule("entry_can_be_installed", "failed", str(error))
             return Result(folder.name, folder.name, "fail", rules=[rule])
         allowance = Allowance(packages=Path(packages))
         return judge([folder], allowance, seeds_from, require_gpu)[0].result

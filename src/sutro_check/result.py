@@ -49,9 +49,7 @@ class Grid(msgspec.Struct):
 
     @classmethod
     def of(cls, program: "gridmodel.Program", score: "gridmodel.Score") -> "Grid":
-        return cls(
-            score.energy_fj, score.cycles, getattr(program, "form", "serialized"), score.as_json()
-        )
+        return cls(score.energy_fj, score.cycles, program.form, score.as_json())
 
 
 class Gpu(msgspec.Struct):

@@ -24,9 +24,6 @@ from sutro_check.worker.messages import Footprint
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is under way, how many parts are done, and how many there are."""
 
-GPU_TIME_FACTOR = 3
-"""A `gpu` call also opens CUDA and compiles its kernels, so it gets this many time limits."""
-
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
 
@@ -78,7 +75,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         self.tier = submission.manifest.tier
         self.limits = allowance.limits(self.tier)
         self.pilot_draw = next(pilot_draws(self.tier, submission.manifest.seeds))
-        self.footprints: dict[Implementation, list[Footprint]] = {"reference": [], "gpu": []}
+        self.footprints: dict[Implementation, list[Footprint]] = {n: [] for n in IMPLEMENTATIONS}
         """One for each run so far."""
         self._packages = allowance.packages
         self._draws_at_once = allowance.draws_at_once or cores()
@@ -93,7 +90,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
 
     @property
     def worker(self) -> Worker:
-        self._worker = self._worker or Worker(self.submission, self.limits, self._packages)
+        self._worker = self._worker or Worker(self.submission, self._packages)
         return self._worker
 
     @_once
@@ -101,7 +98,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         """Those that the entry has, the one that makes the frozen outputs first."""
         names = []
         if LEARNER in self.submission.files:
-            with self.worker.job(LEARNER) as job:
+            with self.worker.job(LEARNER, self.limits) as job:
                 names = job.call(tasks.defined, list[str], names=IMPLEMENTATIONS)
         programs = [*self._program_files(), *(["grid()"] if "grid" in names else [])]
         if len(programs) > 1:
@@ -122,8 +119,9 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         for name in self._program_files():
             return self.submission.files[name]
         self.progress("building the grid program", 0, 1)
-        with self.worker.job("grid()") as job:
+        with self.worker.job("grid()", self.limits) as job:
             content: bytes = job.call(tasks.build_grid, bytes)
+        self.footprints["grid"].append(job.footprint)
         return content
 
     @_once
@@ -208,15 +206,15 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
 
     def _learner(self, implementation: Implementation) -> Callable[[Case], Outputs]:
         worker = self.worker
-        task, extra, time_s = (
-            (tasks.run_gpu, {"device": card.DEVICE}, self.limits.time_s * GPU_TIME_FACTOR)
+        task, extra, limits = (
+            (tasks.run_gpu, {"device": card.DEVICE}, self.limits.on_card())
             if implementation == "gpu"
-            else (tasks.run_reference, {}, self.limits.time_s)
+            else (tasks.run_reference, {}, self.limits)
         )
 
         def one(case: Case) -> Outputs:
             title, inputs = f"{implementation}() on {case.title}", list(case.inputs())
-            with worker.job(title, time_s) as job:
+            with worker.job(title, limits) as job:
                 outputs = job.call(task, dict[str, np.ndarray], inputs=inputs, **extra)
             self.footprints[implementation].append(job.footprint)
             return checked(outputs, self.tier.test_rows, title)

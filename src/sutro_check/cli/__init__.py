@@ -1,6 +1,8 @@
 """The `sutro-check` command. Commands import what they need when run, so that help is quick."""
 
+import io
 import sys
+from typing import cast
 
 import typer
 
@@ -27,6 +29,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         layout.require_whole_install()
         build()(prog_name="sutro-check")

@@ -1,5 +1,7 @@
 """The commands that judge entries, and show the verdicts."""
 
+import itertools
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,8 +9,8 @@ import typer
 
 from sutro_check import layout
 from sutro_check.cli.options import Folder, Folders, MemoryLimit, PilotDraws, TimeLimit
-from sutro_check.errors import InputError
-from sutro_check.files import write_atomically
+from sutro_check.errors import InputError, LearnerError
+from sutro_check.views.text import lines
 
 if TYPE_CHECKING:
     from sutro_check.result import Judgement, Result
@@ -43,15 +45,14 @@ def gate(
     from sutro_check.views import summary as summary_view
     from sutro_check.views.terminal import show_judgement
 
+    views = ((json_file, as_json), (junit, junit_view.render), (summary, summary_view.render))
+    _require_outside(folders, json_file, junit, summary)
     judgements = _judge(folders, time_limit, memory_limit, seeds_from, require_gpu)
     results = [judgement.result for judgement in judgements]
+    for path, render in views:
+        _write(path, render(results))
     for result in results:
         show_judgement(result)
-    views = ((json_file, as_json), (junit, junit_view.render), (summary, summary_view.render))
-    for path, render in views:
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(render(results))  # in place: it may be a pipe, or CI's own file
     _exit_for(results)
 
 
@@ -69,13 +70,15 @@ def report(
     from sutro_check.views import report as report_view
     from sutro_check.views.facts import verdict
 
-    if out.resolve().is_relative_to(layout.locate(folder).resolve()):
-        raise InputError("--out must be outside the entry's folder, where it would count as source")
+    _require_outside([folder], out)
     report_view.require_free(out)
     [judgement] = _judge([folder], time_limit, memory_limit, seeds_from)
     if judgement.result.accuracy:
-        with running(folder, time_limit, memory_limit) as runner:
-            judgement.result.pilot = sample_accuracy(runner, draws)
+        try:
+            with running(folder, time_limit, memory_limit) as runner:
+                judgement.result.pilot = sample_accuracy(runner, draws)
+        except LearnerError as error:
+            print(f"No chance of passing is given: {lines(str(error))[0]}", file=sys.stderr)
     print(f"Wrote {report_view.write(judgement, out)}; the verdict is {verdict(judgement.result)}")
     _exit_for([judgement.result])
 
@@ -91,10 +94,10 @@ def board(
     """Judge entries, and rank those that pass beside the published records."""
     from sutro_check.views import board as board_view
 
+    _require_outside(folders, markdown)
     results = [judgement.result for judgement in _judge(folders, time_limit, memory_limit)]
+    _write(markdown, board_view.render(results).encode())
     board_view.show(results)
-    if markdown:
-        write_atomically(markdown, board_view.render(results).encode())
 
 
 def _judge(
@@ -115,6 +118,18 @@ def _judge(
         return judge(
             folders, Allowance(time_limit, memory_limit), seeds_from, require_gpu, shown.update
         )
+
+
+def _require_outside(folders: list[Path], *outputs: Path | None) -> None:
+    for folder, output in itertools.product(folders, filter(None, outputs)):
+        if output.resolve().is_relative_to(layout.locate(folder).resolve()):
+            raise InputError(f"{output} must be outside the entry's folder, or it would change it")
+
+
+def _write(path: Path | None, content: bytes) -> None:
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)  # in place: it may be a pipe, or CI's own file
 
 
 def _exit_for(results: list["Result"]) -> None:

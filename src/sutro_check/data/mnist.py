@@ -11,6 +11,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from sutro_check.data.progress import DownloadBar
 from sutro_check.errors import UnavailableError
 from sutro_check.files import cache_folder
 
@@ -81,10 +82,11 @@ def _find(file: IdxFile, folder: Path) -> Path:
 def _download(file: IdxFile) -> Path:
     import pooch  # slow to import, and most runs download nothing
 
-    from sutro_check.data.progress import DownloadBar
-
     name, folder = f"{file.name}.gz", cache_folder() / "mnist"
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UnavailableError(f"{folder} can't be made ({error.strerror}). {_remedy()}") from None
     pooch.get_logger().setLevel("WARNING")
     with FileLock(folder / f".{name}.lock"):
         for mirror in MIRRORS:

@@ -1,26 +1,37 @@
-"""A rich progress bar behind the interface that pooch expects of one."""
+"""A download's progress, behind the interface that pooch expects of a progress bar."""
 
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress
+from collections.abc import Callable
+from typing import ClassVar
 
 
 class DownloadBar:
     """Each update is drawn at once and no thread runs, so a cut download leaves nothing behind."""
 
+    relay: ClassVar[Callable[[str, int, int], None] | None] = None
+    """Set in a process whose stderr nobody sees. It is told the title, the bytes and the total."""
+
     def __init__(self, name: str) -> None:
         self.total = 0  # pooch sets this from the response
-        self._console = Console(stderr=True)
-        self._progress = Progress("{task.description}", BarColumn(), DownloadColumn())
-        self._task = self._progress.add_task(f"Downloading {name}")
+        self._title, self._done = f"Downloading {name}", 0
 
     def update(self, size: int) -> None:
-        self._progress.update(self._task, total=self.total, advance=size)
-        if self._console.is_terminal:
-            self._console.print(self._progress.get_renderable(), end="")
-            self._console.file.write("\x1b[F")  # back up, to draw over this line
+        before, self._done = self._done, self._done + size
+        if before >> 17 != self._done >> 17:  # pooch reports every kilobyte
+            self._draw(last=False)
 
     def reset(self) -> None:
-        self._progress.reset(self._task)
+        self._done = 0
 
     def close(self) -> None:
-        self._console.print(self._progress.get_renderable())
+        self._draw(last=True)
+
+    def _draw(self, last: bool) -> None:
+        from rich.console import Console
+        from rich.progress_bar import ProgressBar
+
+        console = Console(stderr=True, highlight=False)
+        if DownloadBar.relay:
+            DownloadBar.relay(self._title, self._done, self.total)
+        elif last or console.is_terminal:
+            console.print(f"{self._title} ", ProgressBar(self.total, self._done, width=20), end="")
+            console.file.write("\n" if last else "\r")

@@ -21,7 +21,7 @@ from sutro_check.energy.readings import (
     Trial,
 )
 from sutro_check.errors import InputError, LearnerError, UnavailableError
-from sutro_check.runner import GPU_TIME_FACTOR, Runner
+from sutro_check.runner import Runner
 from sutro_check.worker.client import Job
 
 REPLAY_S: dict[Plan, float] = {"standard": 1e-3, "report": 8 / REPORT_REPLAYS}
@@ -122,4 +122,4 @@ def _meter(runner: Runner, job: Job, found: Board) -> Meter:
 
 
 def _job(runner: Runner, title: str) -> contextlib.AbstractContextManager[Job]:
-    return runner.worker.job(title, runner.limits.time_s * GPU_TIME_FACTOR + 2 * LONGEST_WINDOW_S)
+    return runner.worker.job(title, runner.limits.on_card(more_time_s=2 * LONGEST_WINDOW_S))

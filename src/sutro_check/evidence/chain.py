@@ -80,6 +80,16 @@ def check_links(chain: list[Step[Any]]) -> None:
             raise _broken(f"{after.name} is dated before {before.name}")
 
 
+def whole(folder: Path) -> list[Attempt]:
+    """Every attempt, provided that the chain is sound and the latest has all four steps."""
+    if not (attempts := read(folder)):
+        raise InputError("the entry has no evidence: run `sutro-check freeze`")
+    check(attempts)
+    for step in STEPS:
+        attempts[-1].record(step)
+    return attempts
+
+
 def distinct_predictions(attempts: list[Attempt]) -> int:
     """How many tries the entry has had: attempts that predicted the same count as one."""
     made = [a.record("predictions") for a in attempts if "predictions" in a.steps]
@@ -103,7 +113,4 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 def _broken(problem: str) -> InputError:
-    return InputError(
-        f"the evidence chain is broken: {problem}. Restore {FOLDER}/ from version control, or "
-        "delete it and freeze afresh"
-    )
+    return InputError(f"the evidence chain is broken: {problem}. {steps.REMEDY}")

@@ -18,6 +18,7 @@ from sutro_check.files import write_atomically
 
 FORMAT = "sutro-check-evidence/1"
 MAX_BYTES = 64 << 20
+REMEDY = "Restore evidence/ from version control, or delete it and freeze afresh"
 _PACKAGES = (
     *("sutro-check", "numpy", "numba", "llvmlite", "scikit-learn"),
     *("torch", "triton", "nvidia-ml-py"),
@@ -59,7 +60,7 @@ def read(folder: Path, name: str, kind: type[Record]) -> Step[Record]:
         envelope = msgspec.convert(document, _Envelope)
         record = msgspec.convert(envelope.record, kind)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(f"{name} can't be read as evidence: {error}") from None
+        raise InputError(f"{name} can't be read as evidence: {error}. {REMEDY}") from None
     canonical = json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
     digest = hashlib.sha256(canonical).hexdigest()
     return Step(name, envelope.utc, envelope.software, envelope.previous_sha256, record, digest)

@@ -1,6 +1,5 @@
 """`submission.toml`: what an entry is, and what it claims."""
 
-import itertools
 import math
 import tomllib
 from collections import Counter
@@ -62,6 +61,10 @@ def parse(content: bytes) -> Manifest:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{FILE_NAME} is not valid TOML: {error}") from None
     require_known(table, _KEYS, FILE_NAME)
+    if isinstance(parity := table.get("parity"), dict):
+        for key in parity.keys() & _KEYS:
+            raise InputError(f"{FILE_NAME}: {_misplaced(key, 'parity')}")
+        require_known(parity, IMPLEMENTATIONS, f"{FILE_NAME}: [parity]")
     try:
         manifest = msgspec.convert(table, Manifest)
         _check_values(manifest)
@@ -94,7 +97,6 @@ def _check_values(manifest: Manifest) -> None:
             f"accuracy_target on the {tier.name} tier is one of "
             f"{', '.join(map(str, tier.targets))}, not {manifest.stated_target}"
         )
-    require_known(manifest.parity, IMPLEMENTATIONS, "[parity]")
     for implementation, level in manifest.parity.items():
         if level not in LEVELS:
             raise InputError(
@@ -125,10 +127,9 @@ def _is_plain(value: object) -> bool:
 def _explained(problem: str, table: dict[str, Any]) -> str:
     """A key typed at the end of a file lands in the last table, which is easy to overlook."""
     problem = problem.replace("`$.", "`")
-    for section, key in itertools.product(("params", "parity"), _KEYS):
-        inner = table.get(section)
-        if f"field `{key}`" in problem and isinstance(inner, dict) and key in inner:
-            return _misplaced(key, section)
+    for key in _KEYS:
+        if f"field `{key}`" in problem and isinstance(p := table.get("params"), dict) and key in p:
+            return _misplaced(key, "params")
     return problem
 
 

@@ -93,8 +93,11 @@ def _contests(
 
 def _earned(entry: Result, implementation: Implementation, target: int) -> Accuracy | None:
     """The accuracy behind an implementation's figure, if that meets the target."""
-    findings = entry.implementations.get(implementation)
-    accuracy = findings and (findings.accuracy or entry.accuracy)
+    if not (findings := entry.implementations.get(implementation)):
+        return None
+    # One that could not run here is taken at its word, but only as far as its word goes.
+    vouched = findings.claimed != "accuracy" or target <= (entry.accuracy_target or 0)
+    accuracy = findings.accuracy or (entry.accuracy if vouched else None)
     return accuracy if accuracy and accuracy.meets(target) else None
 
 

@@ -17,19 +17,28 @@ from sutro_check.views.text import DASH, fenced, markdown, table, two_figures
 
 REPORT, RESULT, SCORE = "report.md", "result.json", "grid-score.json"
 _PROGRAM = {"serialized": PROGRAM_FILES[0], "parallel": PROGRAM_FILES[-1]}
+_FIGURES = [
+    f"{name}.{kind}"
+    for name in ("read-distance", "chip-map", "activity")
+    for kind in ("png", "svg")
+]
+_DATA = ["read-distance.csv", "read-distance-bins.csv", "read-distance.json"]
+_FILES = [SCORE, *_PROGRAM.values(), *_FIGURES, *_DATA, REPORT, RESULT]
 
 
 def require_free(out: Path) -> None:
     """An earlier report may be replaced, and nothing else."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out takes a folder")
-    taken = [name for name in (REPORT, RESULT, SCORE, *PROGRAM_FILES) if (out / name).exists()]
+    taken = [name for name in _FILES if (out / name).exists()]
     if taken and not {REPORT, RESULT} <= {*taken}:
         raise InputError(f"{out / taken[0]} is not part of a report, and would be lost")
 
 
 def write(judgement: Judgement, out: Path) -> Path:
     result, files, reads = judgement.result, {}, None
+    for name in _FILES:  # an earlier report's program must not stay beside this one
+        (out / name).unlink(missing_ok=True)
     if result.grid and judgement.program_file:
         program = gridmodel.loads(judgement.program_file)
         files[_PROGRAM[result.grid.form]] = gridmodel.dumps(program)
@@ -176,8 +185,8 @@ def _audit(result: Result) -> list[str]:
         times = [[step, f"{utc:%Y-%m-%d %H:%M:%S %Z}"] for step, utc in evidence.steps_utc.items()]
         software = ", ".join(f"{name} {version}" for name, version in evidence.software.items())
         blocks += [
-            f"The source has the SHA-256 `{result.source_sha256}`. Attempts: {evidence.attempts}, "
-            f"of which {evidence.attempts_with_different_predictions} with different predictions. "
+            f"The source has the SHA-256 `{result.source_sha256}`. Attempts: {evidence.attempts}; "
+            f"distinct sets of predictions: {evidence.attempts_with_different_predictions}. "
             f"The latest was frozen with {markdown(software)}.",
             table((["Evidence step", "Written"], times)),
         ]

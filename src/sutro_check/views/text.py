@@ -6,13 +6,16 @@ from typing import TypeAlias
 Table: TypeAlias = tuple[list[str], list[list[str]]]
 """A heading and rows, of plain text."""
 
+_IN_NAMES = "\u00a0\u200c\u200d\u3000"
+"""Spaces and joiners that Python counts as unprintable, and that people's names hold."""
+
 DASH = "—"
 """Stands for a figure that was not measured."""
 
 
 def printable(text: str) -> str:
     """One line, with control characters and direction marks spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _IN_NAMES else ascii(c)[1:-1] for c in text)
 
 
 def lines(text: str) -> list[str]:

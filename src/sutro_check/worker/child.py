@@ -49,6 +49,7 @@ def serve(request: Fork, judge: socket.socket) -> None:
     """Answer calls until the keeper ends this process."""
     folder = Path(request.folder)
     _move_into(folder)
+    _reseed()
     faulthandler.enable()
     faulthandler.register(DUMP_SIGNAL)
     learner, recorder, own_id = Learner(request.tier, request.params), Recorder(folder), os.getpid()
@@ -72,6 +73,14 @@ def _move_into(folder: Path) -> None:
     tempfile.tempdir = None
     sys.path.insert(0, str(folder / "source"))
     sys.argv = ["learner.py"]
+
+
+def _reseed() -> None:
+    """A fork inherits a preloaded library's random state, where a fresh process has its own."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.seed()
 
 
 def _failure(error: BaseException, folder: Path, recorder: Recorder) -> Reply:

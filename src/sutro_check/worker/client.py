@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -39,6 +40,10 @@ _PASSED_PREFIXES = (
 _THREAD_COUNTS = ("MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _KEEPER_PATIENCE_S = 60
 _MESSAGE_CHARACTERS = 6_000
+_OWN_FRAMES = re.compile(
+    r'  File "[^"]*/keywords.py", line \d+ in call_with_params\n(  File .*\n)*'
+)
+"""The end of a stack dump, from where the worker called the learner."""
 
 
 class Job:
@@ -97,7 +102,8 @@ class Job:
         return answer
 
     def _error(self, cause: str, detail: str = "") -> LearnerError:
-        detail = detail.replace(f"{self._folder}/source/", "").strip()[-_MESSAGE_CHARACTERS:]
+        detail = _OWN_FRAMES.sub("", detail.replace(f"{self._folder}/source/", ""))
+        detail = detail.strip()[-_MESSAGE_CHARACTERS:]
         separator = ":\n" if "\n" in detail else ": "
         return LearnerError(f"{self._title} {cause}{separator if detail else ''}{detail}")
 
@@ -105,8 +111,8 @@ class Job:
 class Worker:
     """Starts jobs for one submission, from any thread. Close it when done."""
 
-    def __init__(self, submission: Submission, limits: Limits, packages: Path | None) -> None:
-        self._submission, self._limits = submission, limits
+    def __init__(self, submission: Submission, packages: Path | None) -> None:
+        self._submission = submission
         self._lock = threading.Lock()
         self._preloaded: set[str] = set()
         self._to_preload: list[str] = []
@@ -126,13 +132,13 @@ class Worker:
             )
 
     @contextlib.contextmanager
-    def job(self, title: str, time_s: float | None = None) -> Iterator[Job]:
+    def job(self, title: str, limits: Limits) -> Iterator[Job]:
         """`title` begins the job's error messages. The time limit is for each call."""
         folder = Path(tempfile.mkdtemp(dir=self._folder))
         files = self._submission.files
         source.write({n: files[n] for n in files if n != manifest.FILE_NAME}, folder / "source")
-        learner, keeper = self._fork(folder)
-        job = Job(title, learner, keeper, folder, time_s or self._limits.time_s)
+        learner, keeper = self._fork(folder, limits)
+        job = Job(title, learner, keeper, folder, limits.time_s)
         try:
             yield job
         finally:
@@ -150,11 +156,11 @@ class Worker:
         self._server.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _fork(self, folder: Path) -> tuple[socket.socket, socket.socket]:
+    def _fork(self, folder: Path, limits: Limits) -> tuple[socket.socket, socket.socket]:
         (learner, its_end), (keeper, keepers_end) = socket.socketpair(), socket.socketpair()
         entry = self._submission.manifest
         with self._lock, its_end, keepers_end:
-            request = Fork(str(folder), entry.tier, entry.params, self._limits, self._to_preload)
+            request = Fork(str(folder), entry.tier, entry.params, limits, self._to_preload)
             self._to_preload = []
             try:
                 socket.send_fds(self._channel, [b"+"], [its_end.fileno(), keepers_end.fileno()])
@@ -171,7 +177,7 @@ def _environment(packages: Path | None, one_thread: bool) -> dict[str, str]:
         if name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES)
     }
     paths = filter(None, [str(packages or ""), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
-    cache = cache_folder().absolute()
+    cache = cache_folder()
     return {
         **passed,
         # Draws run side by side, and a thread count that follows the machine can change bits.
@@ -180,5 +186,6 @@ def _environment(packages: Path | None, one_thread: bool) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in paths),
         "PYTHONUTF8": "1",
         "SUTRO_CACHE_DIR": str(cache),
-        "TRITON_CACHE_DIR": str(cache / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(cache / "compiled" / "inductor"),
+        "TRITON_CACHE_DIR": str(cache / "compiled" / "triton"),
     }

@@ -2,13 +2,14 @@
 
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
 from sutro_check.files import cache_folder
 from sutro_check.worker.messages import Footprint
 
-_MAX_FILES = 1_000
+_MAX_FILES = 50_000
 
 
 class Recorder:
@@ -16,8 +17,9 @@ class Recorder:
 
     def __init__(self, job_folder: Path) -> None:
         self._job_folder = str(job_folder)
-        compiled = [str(cache_folder() / name) for name in ("numba", "triton")]
-        self._harmless = (self._job_folder, *compiled, "/proc/", "/sys/", os.devnull)
+        compiled = str(cache_folder() / "compiled")
+        self._harmless = (self._job_folder, compiled, "/proc/", "/sys/", os.devnull)
+        self._changed_environment = False
         self._imported: list[str] = []
         self._read: set[str] = set()
         self._written: set[str] = set()
@@ -32,8 +34,15 @@ class Recorder:
         return isinstance(origin, str) and not origin.startswith(self._job_folder)
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "import":
+        if event == "import" and not self._changed_environment:
             self._imported.append(arguments[0])
+        elif event in ("os.putenv", "os.unsetenv"):
+            # A library that is imported after this may read the setting, so it can't be preloaded.
+            callers = (
+                frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1))
+            )
+            caller = next((name for name in callers if not name.startswith("<frozen")), "")
+            self._changed_environment |= caller.startswith(self._job_folder)
         elif event == "os.rename":
             self._note_file(arguments[1], os.O_WRONLY)
         elif event == "sqlite3.connect":
