@@ -24,7 +24,7 @@ class Limits:
     printed_mib: int = 64
 
     def on_card(self, more_time_s: float = 0) -> "Limits":
-        """A `gpu` call also opens CUDA, whose libraries fill gigabytes, and compiles its kernels."""
+        """A `gpu` call also opens CUDA, whose libraries fill gigabytes, and compiles kernels."""
         return replace(self, time_s=3 * self.time_s + more_time_s, memory_gib=self.memory_gib + 8)
 
     @property
