@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -43,8 +44,6 @@ def load(path: Path | str) -> Program:
         with Path(path).open("rb") as file:
             content = _read_within_limit(file)
         return loads(content)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -72,9 +71,13 @@ def score(program: Program) -> Score:
     return program.score()
 
 
-def executor(program: Program) -> Executor:
-    """Compiles once. The result may run in many threads at a time, and releases the GIL."""
-    return program.executor()
+def executor(program: Program, time_s: float = math.inf) -> Executor:
+    """Compiles once. The result may run in many threads at a time, and releases the GIL.
+
+    A run that passes `time_s` raises `InputError`. A parallel program has no loops, so the limits
+    on its file already bound its time.
+    """
+    return program.executor(time_s) if isinstance(program, SerialProgram) else program.executor()
 
 
 def require_budget(program: Program, limit: int, remedy: str, runs: int = 1) -> None:

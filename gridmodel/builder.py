@@ -30,8 +30,8 @@ class Builder(Instructions[View]):
         view = View.whole(name, tuple(map(whole_number, shape)))
         if name in self._regions:
             raise InputError(f"there is already a region named {name!r}")
-        if min(shape, default=1) < 1:
-            raise InputError(f"region {name!r} must hold a word, and its shape is {shape}")
+        if min(shape, default=0) < 0:
+            raise InputError(f"region {name!r} has a negative length in its shape, {shape}")
         self._regions[name] = Region(name, view.size)
         return view
 

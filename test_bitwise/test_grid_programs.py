@@ -1,6 +1,7 @@
 """The executor's two paths and the tuner, against the literal interpreter."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sutro_check.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel import Builder, Raw
 from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES
+from sutro_check.gridmodel.serial import executor, hot_loops
 from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.gridmodel.serial.literal import Run
 from sutro_check.gridmodel.serial.nodes import Listing, Loop
@@ -20,9 +22,6 @@ from sutro_check.testing.grid_programs import CORNERS, corner_tape, listings
 from sutro_check.tiers import MEDIUM, SMALL
 
 COMPILE_ALL, COMPILE_NONE = 0, 10**30
-BOTH_PATHS = pytest.mark.parametrize(
-    "hot", [COMPILE_ALL, COMPILE_NONE], ids=["compiled", "interpreted"]
-)
 
 
 def assert_runs_as_defined(listing, hot):
@@ -52,6 +51,30 @@ def test_compiled_loops_give_the_literal_words(listing):
 
 
 @pytest.mark.slow
+@settings(max_examples=150)
+@given(listings().map(in_one_loop), st.sampled_from([1, 3, 8, 30]), st.sampled_from([0, 2, 9]))
+def test_inner_loops_and_slices_of_loops_give_the_literal_words(listing, slice_, optimised):
+    with (
+        mock.patch.object(executor, "SLICE", slice_),
+        mock.patch.object(hot_loops, "MAX_OPTIMISED_SIZE", optimised),
+    ):
+        assert_runs_as_defined(listing, COMPILE_ALL)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("slice_", [3, 12, 50])
+def test_a_compiled_inner_loop_follows_the_interpreted_loops_around_it(monkeypatch, slice_):
+    monkeypatch.setattr(executor, "SLICE", slice_)
+    p = Builder()
+    x = p.region("x", 3, 4, 5)
+    for word in p.each(x):
+        p.recv(word)
+    for word in p.each(x.T):
+        p.send(word)
+    assert_runs_as_defined(p.build().listing, COMPILE_ALL)
+
+
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(listings() | listings().map(in_one_loop) | listings(bitwise=False))
 def test_both_paths_give_the_literal_words_on_many_more_programs(listing):
@@ -60,8 +83,13 @@ def test_both_paths_give_the_literal_words_on_many_more_programs(listing):
 
 
 @pytest.mark.fast
-@BOTH_PATHS
-def test_every_instruction_agrees_on_every_pair_of_corner_values(hot):
+@pytest.mark.parametrize(
+    ("hot", "optimised"),
+    [(COMPILE_ALL, 2_000), (COMPILE_ALL, 0), (COMPILE_NONE, 0)],
+    ids=["optimised", "compiled", "interpreted"],
+)
+def test_every_instruction_agrees_on_every_pair_of_corner_values(monkeypatch, hot, optimised):
+    monkeypatch.setattr(hot_loops, "MAX_OPTIMISED_SIZE", optimised)
     p = Builder()
     values, result = p.region("values", len(CORNERS)), p.region("result")
     for word, bits in zip(values, CORNERS, strict=True):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from sutro_check import gridmodel
 from sutro_check.gridmodel import Builder, distances, machine
 from sutro_check.gridmodel.learners import mlp
-from sutro_check.gridmodel.serial import sweeps
+from sutro_check.gridmodel.serial import placement, pricing, sweeps
 from sutro_check.gridmodel.serial.literal import Run
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.reference.mlp.params import Mlp
@@ -43,6 +43,37 @@ def test_the_static_price_is_what_the_literal_interpreter_pays(listing):
 
 
 @pytest.mark.fast
+@settings(max_examples=40)
+@given(listings())
+def test_runs_priced_from_their_ends_cost_what_the_literal_interpreter_pays(listing):
+    with mock.patch.object(pricing, "_RUN_EFFORT", 1):
+        assert_priced_as_defined(SerialProgram(listing))
+
+
+@pytest.mark.fast
+def test_the_totals_below_an_address_are_the_sums_of_its_distances():
+    hops = placement.distances(12 * machine.TILE_WORDS).astype(np.int64)
+    links = (hops - 1) // machine.PITCH
+    found = placement.totals_below(np.arange(1, hops.size + 1))
+    assert np.array_equal(found, np.cumsum([hops, links, links > 0], axis=1))
+
+
+@pytest.mark.fast
+def test_a_strided_window_over_rows_of_odd_length_is_priced():
+    """Its inner loops nearly fill a block, and the outer one has a stride of another parity."""
+
+    def windows(rows):
+        p = Builder()
+        x = p.region("x", 3, 120_005)
+        for row in rows(p):
+            for i, tap in p.loops(60_000, 3):
+                p.set(x[row, 2 * i + 2 * tap], 0.0)
+        return p.build().score().energy_fj
+
+    assert windows(lambda p: p.loop(3)) == windows(lambda p: range(3))
+
+
+@pytest.mark.fast
 def test_tapes_wrap_around_the_ports_and_words_spill_over_tiles_as_defined():
     p = Builder()
     x = p.region("x", 260, 200)
@@ -50,8 +81,8 @@ def test_tapes_wrap_around_the_ports_and_words_spill_over_tiles_as_defined():
         p.send(p.recv(x[row, 7]))
     score, run = assert_priced_as_defined(p.build())
     cells = np.array([(-1,) * 5, *run.cells["x"]], "<i2")
-    placement = cells[:, :2].tobytes() + cells[:, 3:].tobytes()
-    assert score.placement_sha256 == hashlib.sha256(placement).hexdigest()
+    places = cells[:, :2].tobytes() + cells[:, 3:].tobytes()
+    assert score.placement_sha256 == hashlib.sha256(places).hexdigest()
     assert (score.memory_tiles, score.max_tile_scratch_words) == (251, 12_288)
 
 
@@ -78,7 +109,7 @@ def test_a_sweep_split_into_blocks_visits_what_its_loops_visit(loops):
                 visits[word] -= count
                 earliest[word] = min(delay, earliest.get(word, math.inf))
                 listed += 1
-        assert listed <= sweeps.effort(sweep)
+        assert listed <= sweeps.effort(sweep, 1) - sweeps._AXIS_EFFORT * (1 + len(sweep))
     assert set(visits.values()) == {0}
     assert earliest == first
 

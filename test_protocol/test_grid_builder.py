@@ -69,7 +69,7 @@ def use_late(p, x):
     ("mistake", "message"),
     [
         (lambda p, x: p.region("x"), "already a region named 'x'"),
-        (lambda p, x: p.region("y", 3, 0), "must hold a word"),
+        (lambda p, x: p.region("y", 3, -1), "has a negative length"),
         (lambda p, x: p.recv(x[0]), r"one word, not \(3,\) words of x"),
         (lambda p, x: p.recv(1.0), "an operand is a word of a region"),
         (lambda p, x: x[0, 0, 0], "too many"),

@@ -83,8 +83,6 @@ def test_tune_writes_a_cheaper_program_and_prints_the_saving():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("score absent.json", "absent.json: No such file"),
-        ("score .", "Is a directory"),
         ("score in.npy", "in.npy: not a JSON file"),
         ("run double.json", "give either"),
         ("run double.json --input in.npy --output o.npy --tier small", "give either"),

@@ -95,6 +95,7 @@ def test_a_program_is_the_same_however_it_was_saved(save):
         (["metadata"], GONE),
         (["commentaire écrit"], "free"),
         (["regions"], [{"name": "a", "words": 4}, {"name": 'é😀\x7f\n"\\', "words": 1}]),
+        (["regions"], [{"name": name, "words": 4 * (name == "a")} for name in "zay"]),
         (["body", 0, "start"], GONE),
         (["body", 0, "body", 0, "src"], GONE),
         (["body", 0, "body", 1, "dst"], {"region": "a"}),
@@ -130,7 +131,8 @@ ADD = ["body", 0, "body", 1]
         (["format"], "v3", "format: must be 'sutro-serial-spatial-affine-v4/1', not 'v3'"),
         (["regions"], GONE, "regions: this top-level key is missing"),
         (["regions", 0, "words"], 4.0, "regions[0].words: expected `int`, got `float`"),
-        (["regions", 0, "words"], 0, "regions[0].words: a region holds at least one word"),
+        (["regions", 0, "words"], -1, "regions[0].words: a size can't be negative"),
+        (["regions", 0, "words"], 0, "body[0].body[0].dst: reaches word 3 of 'a', which has 0"),
         (["regions", 0, "words"], 383_999_751, "regions[0].words: the regions outgrow the chip"),
         (["regions", 0, "size"], 1, "regions[0]: object contains unknown field `size`"),
         (["regions"], [{"name": "a", "words": 4}] * 2, "regions[1].name: 'a' is declared twice"),
@@ -211,13 +213,6 @@ def test_a_file_past_a_limit_is_refused_before_it_is_parsed(
 ):
     monkeypatch.setattr(module, limit, value)
     assert message in refusal(gzip.compress(json.dumps(echo()).encode() + b"not JSON"))
-
-
-@pytest.mark.fast
-def test_a_small_file_that_asks_for_hours_of_proof_is_refused():
-    sweeps = [{"op": "recv", "dst": word(offset, i=1)} for offset in range(100)]
-    document = changed(echo(), ["body"], [loop("i", 300_000_000, *sweeps)])
-    assert "the limit is 2e+10" in refusal(changed(document, ["regions", 0, "words"], 300_000_100))
 
 
 def paths(value, path=()):

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder
 from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Operand, Region
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import corner_tape, listings
 
@@ -31,6 +32,15 @@ def test_the_proof_names_the_first_unwritten_read_that_a_run_would_meet(listing)
 @given(listings(strays=0.03))
 def test_the_verifier_refuses_just_the_programs_that_leave_a_region(listing):
     assert bool(fault(SerialProgram, listing)) == bool(fault(Run, listing, TAPE))
+
+
+@pytest.mark.fast
+@settings(max_examples=30)
+@given(listings(zeroed=0.7))
+def test_the_proof_names_the_same_read_in_a_program_too_long_for_int64(listing):
+    idle = Loop("idle", 10**25, (Instruction("recv", Operand("other")),))
+    longer = Listing((*listing.regions, Region("other", 1)), (*listing.body, idle))
+    assert fault(SerialProgram, longer) == fault(Run, listing, TAPE)
 
 
 @pytest.mark.slow

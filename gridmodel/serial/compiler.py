@@ -2,14 +2,12 @@
 
 import ctypes
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 
-from sutro_check.arrays import Ints, Words
-from sutro_check.gridmodel.machine import NAN, OPCODES
+from sutro_check.gridmodel.machine import NAN
 from sutro_check.gridmodel.serial.nodes import Instruction
 from sutro_check.gridmodel.serial.table import DST, Table
 
@@ -17,54 +15,59 @@ _FLOAT, _WORD, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "not": "not_"}
 _ORDERED = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)  # such calls release the GIL
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, ctypes.c_int64, ctypes.c_int64)
 _LLVM = threading.Lock()
 
 
-def compile_loop(table: Table, scope: int) -> Callable[[Words, Words, Words, Ints], None]:
-    """A top-level loop, as a function of the memory, the two tapes and the places on them."""
-    source = str(_Emitter(table, scope).module)
+class CompiledLoop:
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine  # owns the machine code
+        self._function = _SIGNATURE(engine.get_function_address("run"))
+
+    def run(self, pointers: list[int], first: int, end: int) -> None:
+        """The passes from `first` up to `end`, at least one, with the GIL released.
+
+        `pointers` are to the interpreter's memory, tape, output, heads and passes.
+        """
+        self._function(*pointers, first, end)
+
+
+def compile_loop(table: Table, scope: int, optimise: bool) -> CompiledLoop:
+    """A loop that runs, at any depth."""
+    source, level = str(_Emitter(table, scope).module), 2 if optimise else 0
     with _LLVM:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         target = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
             cpu=binding.get_host_cpu_name(),
             features=binding.get_host_cpu_features().flatten(),
-            opt=2,
+            opt=level,
             jit=True,
         )
         # A context of its own, as numba may be using the global one in another thread.
         context = binding.create_context()
         module = binding.parse_assembly(source, context)
         module.triple, module.data_layout = target.triple, str(target.target_data)
-        passes = binding.create_pass_builder(target, binding.create_pipeline_tuning_options(2))
+        passes = binding.create_pass_builder(target, binding.create_pipeline_tuning_options(level))
         passes.getModulePassManager().run(module, passes)
         engine = binding.create_mcjit_compiler(module, target)
         engine.finalize_object()
-    return _Compiled(engine)
-
-
-class _Compiled:
-    def __init__(self, engine: Any) -> None:
-        self._engine = engine  # owns the machine code
-        self._function = _SIGNATURE(engine.get_function_address("run"))
-
-    def __call__(self, memory: Words, tape: Words, output: Words, heads: Ints) -> None:
-        self._function(*(array.ctypes.data for array in (memory, tape, output, heads)))
+    return CompiledLoop(engine)
 
 
 class _Emitter:
     def __init__(self, table: Table, scope: int) -> None:
         self.table, self.scopes = table, table.outline.scopes
         self.module = ir.Module()
-        pointers = [_FLOAT.as_pointer()] * 3 + [_INDEX.as_pointer()]
-        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), pointers), "run")
-        for argument in function.args:
+        pointers = [_FLOAT.as_pointer()] * 3 + [_INDEX.as_pointer()] * 2
+        signature = ir.FunctionType(ir.VoidType(), [*pointers, _INDEX, _INDEX])
+        function = ir.Function(self.module, signature, "run")
+        for argument in function.args[: len(pointers)]:
             argument.add_attribute("noalias")
-        self.memory, self.tape, self.output, self.heads = function.args
+        self.memory, self.tape, self.output, self.heads, passes, first, end = function.args
         self.b = b = ir.IRBuilder(function.append_basic_block())
         # Only these can tell one NaN from another. Without them, any NaN will do.
-        self.exact_nans = bool(np.isin(table.opcodes, [OPCODES[op] for op in _BITWISE]).any())
+        self.exact_nans = any(table.counts[op] for op in _BITWISE)
 
         span = self.scopes[scope].first, self.scopes[scope].end
         inside = table.operands.where(slice(*np.searchsorted(table.operands.instructions, span)))
@@ -73,10 +76,13 @@ class _Emitter:
             for instruction, slot, _, address, sweep in np.transpose(inside).tolist()
         }
         self.counters: list[Any] = []
+        around = scope
+        while around := self.scopes[around].parent:
+            self.counters.insert(0, b.load(b.gep(passes, [_INDEX(around)])))
         self.registers = {address: b.alloca(_FLOAT) for address in self._unaliased()}
         for address, register in self.registers.items():
             b.store(b.load(b.gep(self.memory, [_INDEX(address)])), register)
-        self._loop(scope)
+        self._loop(scope, first, end)
         for address, register in self.registers.items():
             b.store(b.load(register), b.gep(self.memory, [_INDEX(address)]))
         b.ret_void()
@@ -85,13 +91,14 @@ class _Emitter:
         """The fixed words that no moving operand can reach: they may live in registers."""
         distinct = set(self.operands.values())
         fixed = np.array(sorted(address for address, sweep in distinct if not sweep), np.int64)
+        aliased = np.zeros(fixed.size, bool)
         for address, sweep in distinct:
             if reaches := [axis.stride * (axis.passes - 1) for axis in sweep]:
                 low, high = (address + sum(end(0, r) for r in reaches) for end in (min, max))
-                fixed = fixed[(fixed < low) | (fixed > high)]
-        return list(fixed.tolist())
+                aliased[slice(*fixed.searchsorted([low, high + 1]))] = True
+        return list(fixed[~aliased].tolist())
 
-    def _loop(self, number: int) -> int:
+    def _loop(self, number: int, first: Any, end: Any) -> int:
         """Returns the number of the next scope that is not inside this one."""
         b, scope = self.b, self.scopes[number]
         runs = scope.executions and scope.period
@@ -100,18 +107,19 @@ class _Emitter:
             b.branch(body)
             b.position_at_end(body)
             counter = b.phi(_INDEX)
-            counter.add_incoming(_INDEX(0), before)
+            counter.add_incoming(first, before)
             self.counters.append(counter)
         at, inner = scope.first, number + 1
         while inner < len(self.scopes) and self.scopes[inner].parent == number:
-            self._instructions(at, self.scopes[inner].first)
-            at, inner = self.scopes[inner].end, self._loop(inner)
+            child = self.scopes[inner]
+            self._instructions(at, child.first)
+            at, inner = child.end, self._loop(inner, _INDEX(0), _INDEX(child.passes))
         self._instructions(at, scope.end)
         if runs:
             following = b.add(self.counters.pop(), _INDEX(1), flags=["nsw", "nuw"])
             counter.add_incoming(following, b.block)
             after = b.append_basic_block()
-            b.cbranch(b.icmp_unsigned("<", following, _INDEX(scope.passes)), body, after)
+            b.cbranch(b.icmp_unsigned("<", following, end), body, after)
             b.position_at_end(after)
         return inner
 

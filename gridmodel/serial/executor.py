@@ -1,31 +1,43 @@
 """Running a verified program: its hot loops compiled, and the rest interpreted.
 
 Neither path checks a bound as it runs. Verification has shown that every address is inside the
-memory, and the tapes' lengths are checked here.
+memory, and the tapes' lengths are checked here. Both hand control back after each slice of work,
+so that a run can be timed out or interrupted.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Ints, Outputs, Words
+from sutro_check.arrays import Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import interpreter
-from sutro_check.gridmodel.serial.compiler import compile_loop
+from sutro_check.gridmodel.serial.compiler import CompiledLoop, compile_loop
+from sutro_check.gridmodel.serial.hot_loops import HOT, hot_loops
+from sutro_check.gridmodel.serial.interpreter import State
 from sutro_check.gridmodel.serial.outline import Scope
 from sutro_check.gridmodel.serial.table import Table
 from sutro_check.gridmodel.tapes import require_tape
 
-HOT = 100_000
-"""The interpreter runs about this many instructions while LLVM compiles one of a short loop."""
+SLICE = 2**26
+"""The most instructions between two looks at the clock."""
+MAX_COMPILING_S = 20
+"""After this long, the loops that remain are left to the interpreter."""
 MAX_OUTPUT_WORDS = 2**30
 
 
+class _Hot(NamedTuple):
+    scope: Scope
+    code: CompiledLoop
+    next_row: int
+
+
 class SerialExecutor:
-    def __init__(self, table: Table, hot: int = HOT) -> None:
-        self._table = table
+    def __init__(self, table: Table, hot: int = HOT, time_s: float = math.inf) -> None:
+        self._table, self._time_s = table, time_s
         self._input_words, self._output_words = table.counts["recv"], table.counts["send"]
         if table.duration >= 2**63:
             raise InputError(f"a run of {table.duration:.1e} instructions would never end")
@@ -34,31 +46,45 @@ class SerialExecutor:
                 f"the program sends {self._output_words:,} words, and a run may send "
                 f"{MAX_OUTPUT_WORDS:,}"
             )
-        code, spans = interpreter.assemble(table)
-        self._steps: list[Callable[[Words, Words, Words, Ints], None]] = []
-        done = 0
-        for number, rows in spans.items():
-            scope = table.outline.scopes[number]
-            if scope.parent == 0 and _repays_compiling(scope, hot):
-                self._steps.append(partial(interpreter.interpret, code, range(done, rows.start)))
-                self._steps.append(compile_loop(table, number))
-                done = rows.stop
-        self._steps.append(partial(interpreter.interpret, code, range(done, len(code.rows))))
+        self._code = interpreter.assemble(table)
+        self._hot: dict[int, _Hot] = {}
+        deadline = time.monotonic() + MAX_COMPILING_S
+        for number, optimise in hot_loops(table.outline.scopes, hot, SLICE).items():
+            if time.monotonic() > deadline:
+                break
+            rows, scope = self._code.pause_at(number), table.outline.scopes[number]
+            self._hot[rows.start] = _Hot(scope, compile_loop(table, number, optimise), rows.stop)
 
     def __call__(self, tape: Words) -> Outputs:
         """The output tape as "labels", and each other region's words; 0 where never written."""
         require_tape(tape, self._input_words)
-        tape = tape.copy()  # contiguous, aligned and writable: the one type that is compiled for
-        memory = np.zeros(self._table.words, np.uint32)
-        output, heads = np.zeros(self._output_words, np.uint32), np.zeros(2, np.int64)
-        for step in self._steps:
-            step(memory, tape, output, heads)
-        regions = zip(self._table.listing.regions, self._table.starts.tolist(), strict=False)
-        arrays = {region.name: memory[start : start + region.words] for region, start in regions}
-        return arrays | {"labels": output}
+        table, deadline = self._table, time.monotonic() + self._time_s
+        state = State(
+            memory=np.zeros(table.words, np.uint32),
+            tape=tape.copy(),  # contiguous, aligned and writable: the one type that is compiled for
+            output=np.zeros(self._output_words, np.uint32),
+            heads=np.zeros(2, np.int64),
+            passes=np.zeros(len(table.outline.scopes), np.int64),
+            shifts=np.zeros(len(table.sweeps), np.uint32),
+        )
+        for _ in self._slices(state):
+            if time.monotonic() > deadline:
+                raise InputError(f"a run of the grid program passed its limit, {self._time_s:g} s")
+        regions = zip(table.listing.regions, table.starts.tolist(), strict=False)
+        arrays = {each.name: state.memory[start : start + each.words] for each, start in regions}
+        return arrays | {"labels": state.output}
 
-
-def _repays_compiling(loop: Scope, hot: int) -> bool:
-    """Fitted to timings: LLVM has a fixed cost, and its time grows as the length to the 1.5."""
-    length = loop.end - loop.first
-    return loop.passes * loop.period >= hot * (length + 10) * math.sqrt(1 + length / 250)
+    def _slices(self, state: State) -> Iterator[None]:
+        """Runs the program, and yields after each slice."""
+        shared = state.memory, state.tape, state.output, state.heads, state.passes
+        row, pointers = 0, [array.ctypes.data for array in shared]
+        while row < len(self._code.rows):
+            if hot := self._hot.get(row):
+                passes, step = hot.scope.passes, SLICE // hot.scope.period
+                for first in range(0, passes, step):
+                    hot.code.run(pointers, first, min(first + step, passes))
+                    yield
+                row = hot.next_row
+            else:
+                row = interpreter.interpret(self._code, state, row, SLICE)
+                yield

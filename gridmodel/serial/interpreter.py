@@ -5,35 +5,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints, Words
+from sutro_check.arrays import Ints, Words
 from sutro_check.gridmodel.alu import result
-from sutro_check.gridmodel.machine import OPCODES
+from sutro_check.gridmodel.machine import NAN, OPCODES
 from sutro_check.gridmodel.serial.table import DST, Table
 from sutro_check.jit import jit
 
-_SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))  # the three lowest
+_SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))
+_ADD, _SUB, _MUL = (OPCODES[op] for op in ("add", "sub", "mul"))
 _REPEAT = len(OPCODES)
 """Closes a loop."""
+_PAUSE = _REPEAT + 1
 
-# A row of code: an opcode, a literal or a loop's number, then each slot's address and sweep.
+# A row of code: an opcode, a literal or a loop's scope, then each slot's address and sweep.
 # A slot that the instruction lacks holds address 0.
-_ADDRESS, _SWEEP = 2, 6
+_ADDRESS, _SWEEP, _WIDTH = 2, 6, 10
 
 
 class Code(NamedTuple):
     rows: Words
     loops: Ints
-    """For each: its first row, its passes, and its first and end rows of `moves`."""
-    moves: Ints
+    """For each scope: its first and end rows, its passes, and its first and end `moves`."""
+    moves: Words
     """A sweep, and its stride in a loop."""
-    sweeps: int
+
+    def pause_at(self, scope: int) -> range:
+        """Leave a loop to the caller of `interpret`. Returns the rows that it must skip."""
+        first, end = self.loops[scope, :2].tolist()
+        self.rows[first, 0] = _PAUSE
+        return range(first, end)
 
 
-def assemble(table: Table) -> tuple[Code, dict[int, range]]:
-    """The code, and the rows of each scope that runs."""
+class State(NamedTuple):
+    """All that a run changes."""
+
+    memory: Words
+    tape: Words
+    output: Words
+    heads: Ints
+    """The places on the two tapes."""
+    passes: Ints
+    """For each scope, the passes that it has finished; 0 unless it is running."""
+    shifts: Words
+    """For each sweep, how far those passes have moved it, modulo 2**32."""
+
+
+def assemble(table: Table) -> Code:
     outline, operands = table.outline, table.operands
     running = np.flatnonzero(table.executions)
-    rows = np.zeros((len(outline.instructions), 10), np.uint32)
+    rows = np.zeros((len(outline.instructions), _WIDTH), np.uint32)
     rows[:, 0] = table.opcodes
     rows[:, 1] = [instruction.imm or 0 for instruction in outline.instructions]
     rows[operands.instructions, _ADDRESS + operands.slots] = operands.addresses
@@ -44,91 +64,113 @@ def assemble(table: Table) -> tuple[Code, dict[int, range]]:
     closing = sorted(live, key=lambda n: (outline.scopes[n].end, -n))
     firsts = np.searchsorted(running, [outline.scopes[n].first for n in closing])
     ends = np.searchsorted(running, [outline.scopes[n].end for n in closing])
-    firsts += np.searchsorted(ends, firsts, side="right")
-    repeats = np.zeros((len(closing), rows.shape[1]), np.uint32)
-    repeats[:, 0], repeats[:, 1] = _REPEAT, np.arange(len(closing))
+    repeats = np.zeros((len(closing), _WIDTH), np.uint32)
+    repeats[:, 0], repeats[:, 1] = _REPEAT, closing
 
-    strides, loops, spans = _strides(table), [], {}
-    moves: list[tuple[int, int]] = []
-    for number, n in enumerate(closing):
-        spans[n] = range(firsts[number], ends[number] + number + 1)
-        loops.append(
-            (spans[n].start, outline.scopes[n].passes, len(moves), len(moves) + len(strides[n]))
-        )
-        moves += strides[n].items()
-    code = Code(
+    strides = _strides(table)
+    moves = [move for n in closing for move in strides[n].items()]
+    edges = np.cumsum([0, *(len(strides[n]) for n in closing)])
+    loops = np.zeros((len(outline.scopes), 5), np.int64)
+    loops[closing, 0] = firsts + np.searchsorted(ends, firsts, side="right")
+    loops[closing, 1] = ends + np.arange(len(closing)) + 1
+    loops[closing, 2] = [outline.scopes[n].passes for n in closing]
+    loops[closing, 3], loops[closing, 4] = edges[:-1], edges[1:]
+    return Code(
         np.insert(rows[running], ends, repeats, axis=0),
-        np.array(loops, np.int64).reshape(-1, 4),
-        np.array(moves, np.int64).reshape(-1, 2),
-        len(table.sweeps),
+        loops,
+        np.array(moves, np.int64).reshape(-1, 2).astype(np.uint32),
     )
-    return code, spans
 
 
 def _strides(table: Table) -> dict[int, dict[int, int]]:
     """For each scope, how far one pass moves each sweep that is used inside it."""
     moving = table.operands.where(table.operands.sweeps > 0)
-    homes = (table.outline.homes[instruction] for instruction in moving.instructions.tolist())
+    pairs = np.unique(table.homes[moving.instructions] * len(table.sweeps) + moving.sweeps)
+    by_depth = [{axis.depth: axis.stride for axis in sweep} for sweep in table.sweeps]
     strides: dict[int, dict[int, int]] = defaultdict(dict)
-    for home, sweep in set(zip(homes, moving.sweeps.tolist(), strict=True)):
-        by_depth = {axis.depth: axis.stride for axis in table.sweeps[sweep]}
+    for pair in pairs.tolist():
+        home, sweep = divmod(pair, len(table.sweeps))
         while home:
             scope = table.outline.scopes[home]
-            if stride := by_depth.get(len(scope.variables)):
+            if stride := by_depth[sweep].get(len(scope.variables)):
                 strides[home][sweep] = stride
             home = scope.parent
     return strides
 
 
-def interpret(
-    code: Code, rows: range, memory: Words, tape: Words, output: Words, heads: Ints
-) -> None:
-    """Run whole top-level nodes. `heads` holds the places on the two tapes, and is advanced."""
-    _interpret(*code, rows.start, rows.stop, memory, tape, output, heads)
+def interpret(code: Code, state: State, row: int, fuel: int) -> int:
+    """Run from a row to the end or a pause, or for about `fuel` rows. Returns the next row."""
+    return _interpret(code.rows.ravel(), code.loops.ravel(), code.moves.ravel(), *state, row, fuel)
 
 
 @jit
 def _interpret(
-    rows: Array,
+    rows: Words,
     loops: Ints,
-    moves: Ints,
-    sweeps: int,
-    at: int,
-    end: int,
+    moves: Words,
     words: Words,
     tape: Words,
     output: Words,
     heads: Ints,
-) -> None:
-    # Unsigned, which spares every access numba's test for a negative index. Sums wrap around.
-    shifts = np.zeros(sweeps, np.uint32)
-    passes = np.zeros(len(loops), np.int64)
-    while at < end:
-        row = np.uint64(at)
-        at += 1
-        op = rows[row, 0]
-        if op == _REPEAT:
-            loop = rows[row, 1]
-            passes[loop] += 1
-            forward = 1
-            if passes[loop] < loops[loop, 1]:
-                at = loops[loop, 0]
-            else:
-                forward, passes[loop] = 1 - passes[loop], 0
-            for move in range(loops[loop, 2], loops[loop, 3]):
-                shifts[np.uint64(moves[move, 0])] += forward * moves[move, 1]
-            continue
-        a = np.uint32(rows[row, _ADDRESS] + shifts[rows[row, _SWEEP]])
-        b = np.uint32(rows[row, _ADDRESS + 1] + shifts[rows[row, _SWEEP + 1]])
-        c = np.uint32(rows[row, _ADDRESS + 2] + shifts[rows[row, _SWEEP + 2]])
-        dst = np.uint32(rows[row, _ADDRESS + DST] + shifts[rows[row, _SWEEP + DST]])
-        if op > _SEND:
-            words[dst] = result(op, words[a], words[b], words[c])
+    passes: Ints,
+    shifts: Words,
+    row: int,
+    fuel: int,
+) -> int:
+    floats = words.view(np.float32)
+
+    # Tables are flat, so that their strides are constants; and every index is unsigned, which
+    # spares it numba's test for a negative one.
+    def field(at: int, number: int) -> np.uint32:
+        return np.uint32(rows[np.uint64(at + number)])
+
+    def address(at: int, slot: int) -> np.uint32:
+        return np.uint32(field(at, _ADDRESS + slot) + shifts[field(at, _SWEEP + slot)])
+
+    def store(at: int, value: np.float32) -> None:
+        floats[address(at, DST)] = value
+        if np.isnan(value):
+            words[address(at, DST)] = NAN
+
+    at = row * _WIDTH
+    while at < len(rows):
+        op = field(at, 0)
+        # The commonest three bypass `result`, which would read a third source and move
+        # every float through an integer register.
+        if op == _ADD:
+            store(at, floats[address(at, 0)] + floats[address(at, 1)])
+        elif op == _MUL:
+            store(at, floats[address(at, 0)] * floats[address(at, 1)])
+        elif op == _REPEAT:
+            scope = field(at, 1)
+            loop = 5 * np.int64(scope)
+            forward, done = 1, passes[scope] + 1
+            if done == loops[np.uint64(loop + 2)]:
+                forward, done = 1 - done, 0
+            passes[scope] = done
+            for move in range(loops[np.uint64(loop + 3)], loops[np.uint64(loop + 4)]):
+                shifts[moves[np.uint64(2 * move)]] += forward * moves[np.uint64(2 * move + 1)]
+            if done:
+                first = loops[np.uint64(loop)] * _WIDTH
+                fuel -= at - first
+                at = first
+                if fuel < 0:
+                    break
+                continue
+        elif op == _SUB:
+            store(at, floats[address(at, 0)] - floats[address(at, 1)])
         elif op == _SET:
-            words[dst] = rows[row, 1]
+            words[address(at, DST)] = field(at, 1)
         elif op == _RECV:
-            words[dst] = tape[heads[0]]
+            words[address(at, DST)] = tape[heads[0]]
             heads[0] += 1
-        else:
-            output[heads[1]] = words[a]
+        elif op == _SEND:
+            output[heads[1]] = words[address(at, 0)]
             heads[1] += 1
+        elif op == _PAUSE:
+            break
+        else:
+            a, b, c = words[address(at, 0)], words[address(at, 1)], words[address(at, 2)]
+            words[address(at, DST)] = result(int(op), a, b, c)
+        at += _WIDTH
+    return at // _WIDTH

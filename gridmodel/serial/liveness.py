@@ -88,7 +88,7 @@ class _Words:
     def _small_blocks(self, number: int) -> list[sweeps.Block]:
         """A sweep's blocks from address 0, if they are few enough to keep."""
         sweep = self._table.sweeps[number]
-        small = sweeps.effort(sweep) <= _SMALL_WORDS
+        small = sweeps.effort(sweep, 1) <= _SMALL_WORDS
         return list(sweeps.blocks(sweep, np.array([0]))) if small else []
 
 

@@ -50,6 +50,26 @@ def distances(words: int) -> NDArray[np.uint16]:
     return result
 
 
+def totals_below(addresses: Ints) -> tuple[Ints, Ints, Ints]:
+    """Over all the words below each address: their hops, their links, and how many are remote."""
+    _, j, links, firsts = _all_tiles()
+    links_before, d_before, d_in_tile = _running_totals()
+    tile = np.searchsorted(firsts, addresses, side="right") - 1
+    inside = addresses - firsts[tile]
+    all_links = links_before[tile] + links[tile] * inside
+    all_d = d_before[tile] + d_in_tile[inside + (j[tile] == 0)]
+    return machine.hops(all_links, all_d), all_links, np.maximum(addresses - firsts[1], 0)
+
+
+@cache
+def _running_totals() -> tuple[Ints, Ints, Ints]:
+    """Links in the tiles before each; their `d`, less every stage's so far; and `d` in a tile."""
+    _, j, links, firsts = _all_tiles()
+    d = np.cumsum([0, *machine.cells()[:, 0].tolist()])
+    links_before = np.concatenate([[0], np.cumsum(links[:-1] * np.diff(firsts))])
+    return links_before, d[-1] * np.arange(len(j)) - d[1] * np.cumsum(j == 0), d
+
+
 def positions(words: int) -> Ints:
     """`(x, y)` of each address, in cells from the chip's bottom left corner."""
     pieces = [

@@ -7,13 +7,16 @@ import numpy as np
 from sutro_check.arrays import Array, Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PITCH
-from sutro_check.gridmodel.serial import placement, sweeps
+from sutro_check.gridmodel.serial import effort, placement, sweeps
 from sutro_check.gridmodel.serial.nodes import Loop
+from sutro_check.gridmodel.serial.sweeps import Sweep
 from sutro_check.gridmodel.serial.table import DST, Table
 
 STAGE_D = 32
 """A port's stage is its tile's nearest cell."""
 TAPES = "(tapes and stages)"
+_RUN_EFFORT = 16
+"""Pricing a run of consecutive words takes about as long as listing this many."""
 
 
 class Charges(NamedTuple):
@@ -22,6 +25,15 @@ class Charges(NamedTuple):
     accesses: Array
     energy_fj: Array
     cycles: Array
+
+
+def require_tractable(table: Table) -> None:
+    def cost(sweep: Sweep, addresses: int) -> int:
+        rest, run = _runs(sweep)
+        wide = sweeps.visit_type(sweep) is object
+        return sweeps.effort(rest, addresses * (_RUN_EFFORT if run and not wide else 1), wide)
+
+    effort.require("pricing", effort.MAX_TO_VERIFY, table, table.operands, cost)
 
 
 def charges(table: Table) -> Charges:
@@ -38,18 +50,37 @@ def charges(table: Table) -> Charges:
     return Charges(accesses, 2 * hops, cycles)
 
 
-def _sums(distances: Array, sweep: sweeps.Sweep, addresses: Ints, dtype: np.dtype) -> Array:
+def _sums(distances: Array, sweep: Sweep, addresses: Ints, dtype: np.dtype) -> Array:
     """Hops, links and remote accesses in one sweep from each address."""
-    totals = np.zeros((3, addresses.size), dtype)
-    for block in sweeps.blocks(sweep, addresses):
-        hops = distances.take(block.addresses)
-        links = (hops - 1) // PITCH  # d is from 32 to PITCH
-        visits = block.core.visits
+    totals, exact = np.zeros((3, addresses.size), dtype), sweeps.visit_type(sweep)
+    rest, run = _runs(sweep)
+    for block in sweeps.blocks(rest, addresses):
+        at, visits = block.addresses, block.core.visits
+        if run:
+            ends, firsts = (placement.totals_below(at + edge) for edge in (run.stop, run.start))
+            parts = tuple(np.subtract(ends, firsts).astype(exact, copy=False))
+        else:
+            hops = distances.take(at)
+            links = (hops - 1) // PITCH  # d is from 32 to PITCH
+            parts = hops, links, links > 0
         uniform = visits.max() == 1
-        for total, values in zip(totals, (hops, links, links > 0), strict=True):
-            by_row = values.sum(axis=1, dtype=np.int64) if uniform else values @ visits
+        for total, values in zip(totals, parts, strict=True):
+            by_row = values.sum(axis=1, dtype=exact) if uniform else values @ visits
             np.add.at(total, block.owners, by_row.astype(dtype) * block.rows.visits)
     return totals
+
+
+def _runs(sweep: Sweep) -> tuple[Sweep, range]:
+    """The sweep without its longest loop over consecutive words, and that loop's offsets.
+
+    Such a run is priced from its two ends. The range is empty if none is long enough to gain.
+    """
+    long = [axis for axis in sweep if abs(axis.stride) == 1 and axis.passes > _RUN_EFFORT]
+    if not long:
+        return sweep, range(0)
+    run = max(long, key=lambda axis: axis.passes)
+    first = min(0, run.stride * (run.passes - 1))
+    return tuple(axis for axis in sweep if axis != run), range(first, first + run.passes)
 
 
 def ports(words: int) -> list[tuple[int, int]]:

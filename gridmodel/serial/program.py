@@ -1,6 +1,7 @@
 """A verified serialized program, and all that can be done with one."""
 
 import hashlib
+import math
 import time
 from typing import TYPE_CHECKING, Final
 
@@ -25,7 +26,7 @@ class SerialProgram:
         began = time.perf_counter()
         self.listing = listing
         self.table = tabulate(listing)
-        proof.require_tractable(self.table)
+        pricing.require_tractable(self.table)
         proof.require_initialised(self.table)
         self.sha256 = hashlib.sha256(self.dumps()).hexdigest()
         self._verifying_s = time.perf_counter() - began
@@ -64,7 +65,7 @@ class SerialProgram:
     def traffic(self) -> Traffic:
         return traffic(self.table)
 
-    def executor(self) -> "SerialExecutor":
+    def executor(self, time_s: float = math.inf) -> "SerialExecutor":
         from sutro_check.gridmodel.serial.executor import SerialExecutor  # imports numba
 
-        return SerialExecutor(self.table)
+        return SerialExecutor(self.table, time_s=time_s)

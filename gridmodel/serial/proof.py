@@ -6,43 +6,39 @@ doesn't move it, so those loops cost nothing here.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from sutro_check.arrays import Array, Ints
 from sutro_check.errors import InputError
-from sutro_check.gridmodel.serial import sweeps
-from sutro_check.gridmodel.serial.table import DST, Operands, Table
-
-MAX_EFFORT = 20_000_000_000
-"""Words, summed over all distinct operands: fifty times the whole chip."""
-
-
-def require_tractable(table: Table) -> None:
-    """Refuse, before any of it is done, work that would take more than some minutes."""
-    operands = table.operands.where(table.operands.sweeps > 0)
-    distinct = np.unique(operands.sweeps * table.words + operands.addresses) // max(table.words, 1)
-    counts = np.bincount(distinct, minlength=len(table.sweeps)).tolist()
-    effort = sum(map(sweeps.effort, table.sweeps, counts))
-    if effort > MAX_EFFORT:
-        raise InputError(
-            f"body: the distinct operands sweep {effort:.1e} words in all, and the limit is "
-            f"{MAX_EFFORT:.0e}"
-        )
+from sutro_check.gridmodel.serial import effort, sweeps
+from sutro_check.gridmodel.serial.nodes import Loop, Node
+from sutro_check.gridmodel.serial.table import DST, Operands, Table, tabulate
 
 
 def require_initialised(table: Table) -> None:
     """Raises `InputError` for the first read, in the order of execution, of an unwritten word."""
-    operands = table.operands
-    countdown = table.countdown
-    written = np.zeros(table.words, countdown.dtype)
+    if table.countdown.dtype == object:  # slow, and six times the memory
+        table = tabulate(replace(table.listing, body=_without_repeats(table.listing.body)[0]))
+    operands, countdown = table.operands, table.countdown
+    cost = partial(sweeps.effort, wide=countdown.dtype == object)
+    require_tractable = partial(
+        effort.require, "proving that no word is read unwritten", effort.MAX_TO_VERIFY, table
+    )
     writes = operands.where(operands.slots == DST)
+    require_tractable(writes, cost)
+    # One word more, so that even the last of `starts` is an index.
+    written = np.zeros(table.words + 1, countdown.dtype)
     for _, addresses, when in _first_visits(table, writes):
         np.maximum.at(written, addresses.ravel(), when.ravel())
 
-    complete = np.minimum.reduceat(written, table.starts[:-1])
+    complete = np.minimum.reduceat(written, table.starts)
     early = countdown[operands.instructions] >= complete[operands.regions]
     reads = operands.where(early & (operands.slots != DST))
+    require_tractable(operands.where(early | (operands.slots == DST)), cost)
     faults = []
     for rows, addresses, when in _first_visits(table, reads):
         if (unwritten := when >= written[addresses]).any():
@@ -56,6 +52,23 @@ def require_initialised(table: Table) -> None:
             f"{address - table.starts[region]:,} of {table.listing.regions[region].name!r} "
             "before anything has written it"
         )
+
+
+def _without_repeats(body: tuple[Node, ...]) -> tuple[tuple[Node, ...], set[str]]:
+    """Cuts each loop that moves no operand to one pass. Also gives the variables that move one."""
+    nodes: list[Node] = []
+    moving: set[str] = set()
+    for node in body:
+        if isinstance(node, Loop):
+            inner, variables = _without_repeats(node.body)
+            count = node.count if node.loop in variables else min(node.count, 1)
+            nodes.append(structs.replace(node, count=count, body=inner))
+            moving |= variables - {node.loop}
+        else:
+            nodes.append(node)
+            for operand in (*(node.src or ()), *([node.dst] if node.dst else [])):
+                moving.update(name for name, by in (operand.coefficients or {}).items() if by)
+    return tuple(nodes), moving
 
 
 def _first_visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:

@@ -17,6 +17,10 @@ _OVERLAP_WORDS = 2**23
 """A larger block for loops that revisit words: only inside a block are revisits merged."""
 _MERGE_EFFORT = 32
 """Merging one loop's revisits takes about as long as listing the words this many times."""
+_AXIS_EFFORT = 2_000
+"""NumPy's fixed cost for each loop of a sweep, however short."""
+_WIDE_EFFORT = 100
+"""Python's integers in place of int64. The factor also keeps their memory within reason."""
 
 
 class Axis(NamedTuple):
@@ -71,14 +75,24 @@ def executions(sweep: Sequence[Axis]) -> int:
     return math.prod(axis.passes for axis in sweep)
 
 
-def effort(sweep: Sweep, addresses: int = 1) -> int:
-    """A bound on the work of `blocks` for so many addresses, in words listed."""
+def visit_type(sweep: Sweep) -> Any:
+    """Leaves room to multiply visits by distances, which are under 2**16."""
+    return exact_type(executions(sweep) << 16)
+
+
+def effort(sweep: Sweep, addresses: int, wide: bool = False) -> int:
+    """A bound on the work of `blocks` for so many addresses, in words listed.
+
+    `wide` says that the caller's own numbers are past int64, whatever the sweep's are.
+    """
     total = 0
     for inner, outer, _, _ in _split(sweep):
         total += addresses * _most_words(inner) * _most_words(outer)
         overlapping = (axes for axes in (inner, outer) if executions(axes) > _most_words(axes))
         total += sum(_MERGE_EFFORT * len(axes) * _most_words(axes) for axes in overlapping)
-    return total
+    if wide or visit_type(sweep) is object:
+        total *= _WIDE_EFFORT
+    return total + _AXIS_EFFORT * (1 + len(sweep))
 
 
 def blocks(sweep: Sweep, addresses: Ints) -> Iterator[Block]:
@@ -96,8 +110,7 @@ def blocks(sweep: Sweep, addresses: Ints) -> Iterator[Block]:
 
 def _factors(sweep: Sweep) -> Iterator[tuple[Footprint, Footprint]]:
     """Cores, each with the places at which it is laid down."""
-    # Callers multiply visits by distances, which are under 2**16.
-    types = exact_type(executions(sweep) << 16), exact_type(sum(a.passes * a.period for a in sweep))
+    types = visit_type(sweep), exact_type(sum(a.passes * a.period for a in sweep))
     for inner, outer, offset, delay in _split(sweep):
         offsets, visits, delays = _footprint(outer, *types)
         yield _footprint(inner, *types), Footprint(offsets + offset, visits, delays + delay)
@@ -105,7 +118,8 @@ def _factors(sweep: Sweep) -> Iterator[tuple[Footprint, Footprint]]:
 
 def _most_words(axes: Sequence[Axis]) -> int:
     span = sum(abs(axis.stride) * (axis.passes - 1) for axis in axes)
-    return min(executions(axes), span // (math.gcd(*(axis.stride for axis in axes)) or 1) + 1)
+    step = math.gcd(*(axis.stride for axis in axes if axis.passes > 1)) or 1
+    return min(executions(axes), span // step + 1)
 
 
 def _split(sweep: Sweep) -> list[tuple[list[Axis], list[Axis], int, int]]:
@@ -129,8 +143,9 @@ def _split(sweep: Sweep) -> list[tuple[list[Axis], list[Axis], int, int]]:
     return parts
 
 
-def _footprint(axes: Sequence[Axis], visit_type: Any, delay_type: Any) -> Footprint:
-    result = Footprint(np.zeros(1, np.int64), np.ones(1, visit_type), np.zeros(1, delay_type))
+def _footprint(axes: Sequence[Axis], visits: Any, delays: Any) -> Footprint:
+    """With visits and delays of those dtypes."""
+    result = Footprint(np.zeros(1, np.int64), np.ones(1, visits), np.zeros(1, delays))
     span = 0
     for axis in axes:
         repeat = _side_by_side if abs(axis.stride) > span else _overlapping

@@ -220,8 +220,8 @@ def _region_numbers(regions: Sequence[Region]) -> dict[str, int]:
     for number, region in enumerate(regions):
         if numbers.setdefault(region.name, number) != number:
             raise InputError(f"regions[{number}].name: {region.name!r} is declared twice")
-        if region.words < 1:
-            raise InputError(f"regions[{number}].words: a region holds at least one word")
+        if region.words < 0:
+            raise InputError(f"regions[{number}].words: a size can't be negative")
         if (room := room - region.words) < 0:
             raise InputError(
                 f"regions[{number}].words: the regions outgrow the chip's {MAX_WORDS:,} words"

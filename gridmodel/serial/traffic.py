@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +10,22 @@ from sutro_check.arrays import Array, Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
 from sutro_check.gridmodel.results import Traffic, Words
-from sutro_check.gridmodel.serial import placement, pricing, sweeps
+from sutro_check.gridmodel.serial import effort, placement, pricing, sweeps
 from sutro_check.gridmodel.serial.table import DST, Operands, Table
 
 _CLOSE_UP_WORDS = 4 * TILE_WORDS - 3
 """The home tile and its three neighbours. Three of the four have a stage."""
 
 
+def require_tractable(table: Table) -> None:
+    """For work that lists every word of every distinct operand."""
+    cost = partial(sweeps.effort, wide=table.duration >= 2**60)
+    effort.require("listing every access", effort.MAX_TO_EXPLAIN, table, table.operands, cost)
+
+
 def word_accesses(table: Table) -> Array:
     """Each word's reads and writes, in float64: for pictures and guesses, not for prices."""
+    require_tractable(table)
     accesses = np.zeros(table.words)
     for addresses, visits in _visits(table, table.operands):
         np.add.at(accesses, addresses, visits.astype(np.float64))

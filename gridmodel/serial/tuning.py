@@ -14,7 +14,7 @@ from sutro_check.gridmodel.serial.liveness import needed_instructions
 from sutro_check.gridmodel.serial.nodes import Loop, Node, Region
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.serial.table import Table, tabulate
-from sutro_check.gridmodel.serial.traffic import word_accesses
+from sutro_check.gridmodel.serial.traffic import require_tractable, word_accesses
 
 _SWAP_ROUNDS = 8
 
@@ -31,6 +31,7 @@ def tune(program: Program, keep: Collection[str] = ()) -> SerialProgram:
         if name not in names:
             raise InputError(f"there is no region {name!r} to keep")
     kept = [names.index(name) for name in keep]
+    require_tractable(program.table)
     needed = needed_instructions(program.table, kept)
     lean = replace(program.listing, body=_pruned(program.listing.body, needed, itertools.count()))
     table = tabulate(lean)
@@ -67,7 +68,9 @@ def _hottest_first(table: Table, used: set[int]) -> tuple[Region, ...]:
             for region, at in ((first, start), (second, middle))
         )
 
-    order = sorted(used, key=lambda region: (-heat[region].mean(), region))
+    order = sorted(
+        used, key=lambda region: (-heat[region].sum() / max(heat[region].size, 1), region)
+    )
     for _ in range(_SWAP_ROUNDS):
         start, before = 0, order.copy()
         for n in range(len(order) - 1):

@@ -1,0 +1,39 @@
+"""Refusing work before it is done: a small file can ask for hours of it.
+
+Effort is counted in words listed, and not in seconds, so that every machine gives the same answer.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.serial import sweeps
+from sutro_check.gridmodel.serial.sweeps import Sweep
+from sutro_check.gridmodel.serial.table import Operands, Table
+
+MAX_TO_VERIFY = 10**10
+"""For the proof, and again for the price: 26 times the whole chip."""
+MAX_TO_EXPLAIN = 10**11
+"""For plots and tuning, which no judge has to do."""
+
+
+def require(
+    task: str,
+    limit: int,
+    table: Table,
+    operands: Operands,
+    effort: Callable[[Sweep, int], int] = sweeps.effort,
+) -> None:
+    """`effort` is that of one sweep from so many distinct addresses."""
+    moving = operands.where(operands.sweeps > 0)
+    distinct = np.unique(moving.sweeps * table.words + moving.addresses) // max(table.words, 1)
+    used, counts = (column.tolist() for column in np.unique(distinct, return_counts=True))
+    efforts = {n: effort(table.sweeps[n], count) for n, count in zip(used, counts, strict=True)}
+    if (total := sum(efforts.values())) > limit:
+        row = (moving.sweeps == max(efforts, key=efforts.__getitem__)).argmax()
+        raise InputError(
+            f"{table.place(moving.instructions[row], moving.slots[row])}: {task} would take "
+            f"{total:.1e} steps, and the limit is {limit:.0e}; operands that move like this one "
+            "take the most"
+        )

@@ -1,0 +1,72 @@
+"""Which loops repay the time that compiling them takes. The constants are fitted to timings."""
+
+import math
+from collections.abc import Callable
+
+from sutro_check.gridmodel.serial.outline import Scope
+
+HOT = 100_000
+"""LLVM compiles one instruction of a short loop while the interpreter runs about twice this many.
+Most programs are run more than once."""
+MAX_OPTIMISED_SIZE = 2_000
+MAX_COMPILED_SIZE = 20_000
+"""Of one loop, as `_sizes` counts. LLVM can't be interrupted, and may take quadratic time."""
+
+_CALLS_PER_HOT = 20
+"""A call from the interpreter repays itself if it runs `HOT` over this many instructions."""
+_UNROLLED_SIZE, _LOOP_SIZE = 64, 4
+
+
+def hot_loops(scopes: list[Scope], hot: int, max_period: int) -> dict[int, bool]:
+    """Loops that don't overlap, the one that executes the most first; and whether to optimise each.
+
+    Without optimisation a long loop compiles in a tenth of the time, and still runs a few times
+    faster than the interpreter.
+    """
+    sizes = _sizes(scopes)
+
+    def work(number: int) -> int:
+        return scopes[number].executions * scopes[number].period
+
+    def repays(number: int, max_size: int, weight: float) -> bool:
+        loop, size = scopes[number], sizes[number]
+        return (
+            work(number) >= max(hot * (size + 10) * weight, 1)
+            and size <= max_size
+            and loop.period <= max_period
+            and loop.passes * loop.period >= hot // _CALLS_PER_HOT
+        )
+
+    optimised = _outermost(
+        scopes, lambda n: repays(n, MAX_OPTIMISED_SIZE, math.sqrt(1 + sizes[n] / 250))
+    )
+    holders = set(optimised)
+    for number in reversed(range(1, len(scopes))):
+        if number in holders:
+            holders.add(scopes[number].parent)
+    chosen = _outermost(
+        scopes, lambda n: n in optimised or (n not in holders and repays(n, MAX_COMPILED_SIZE, 0.5))
+    )
+    return {number: number in optimised for number in sorted(chosen, key=work, reverse=True)}
+
+
+def _outermost(scopes: list[Scope], wanted: Callable[[int], bool]) -> set[int]:
+    found, covered = set(), set()
+    for number in range(1, len(scopes)):
+        if scopes[number].parent in covered:
+            covered.add(number)
+        elif wanted(number):
+            covered.add(number)
+            found.add(number)
+    return found
+
+
+def _sizes(scopes: list[Scope]) -> list[int]:
+    """About how many instructions each loop's body is to LLVM, which unrolls short inner loops."""
+    sizes = [scope.end - scope.first for scope in scopes]
+    for number in reversed(range(1, len(scopes))):
+        scope, size = scopes[number], sizes[number]
+        unrolled = size * scope.passes
+        expanded = unrolled if unrolled <= _UNROLLED_SIZE else size + _LOOP_SIZE
+        sizes[scope.parent] += expanded - (scope.end - scope.first)
+    return sizes
