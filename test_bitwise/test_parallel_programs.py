@@ -6,8 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sutro_check.arrays import assert_same_bits
+from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.machine import OPS
+from sutro_check.gridmodel.parallel import scheduler
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 from sutro_check.gridmodel.parallel.collectives import broadcast, gather_sum
 from sutro_check.gridmodel.parallel.program import ParallelProgram
@@ -31,7 +33,7 @@ def test_a_scheduled_program_computes_what_its_instructions_would_one_by_one(see
 
 
 def test_a_schedule_may_be_long_and_span_the_chip():
-    """Long enough that the scheduler's calendar must grow, in time and in pages."""
+    """Long enough that the scheduler's calendar must grow."""
     p = ParallelBuilder()
     corners = p.words_at([0, 249], [0, 124])
     with p.on(0, 0):
@@ -42,6 +44,18 @@ def test_a_schedule_may_be_long_and_span_the_chip():
     program = p.build()
     assert program.executor()(NO_INPUT)["labels"].view(np.float32) == [200]
     assert program.cycles == 1 + 200 * (1 + 375 + 747 + 2) + 2 + 1
+
+
+def test_the_calendar_grows_with_the_bookings_and_stops_at_its_limit(monkeypatch):
+    """Each `set` crosses 124 links, and so takes a little over 124 of the calendar's rows."""
+    monkeypatch.setattr(scheduler, "MAX_CALENDAR_ROWS", 2**16)
+    p = ParallelBuilder()
+    with p.on(0, 0):
+        p.set(p.words_at(0, 124, 200), 1)
+        assert p.build().cycles == 200 * 126
+        p.set(p.words_at(0, 124, 100), 1)
+    with pytest.raises(InputError, match=r"calendar is full at instruction 2\d\d of 300"):
+        p.build()
 
 
 @pytest.mark.parametrize(("overwritten_at", "total"), [(1, 4), (5, 3), (9, 2)])

@@ -6,7 +6,7 @@ route is free, so no word ever waits in the mesh. An instruction listed late may
 by earlier ones: the listing is an order of priority, so the critical path should come first.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,24 +20,18 @@ from sutro_check.jit import jit
 # is its bottom tile's link down. `kind ^ 1` is the opposite direction.
 _RIGHT, _LEFT, _UP, _DOWN, _MEMORY, _PENDING_WRITE, _PROCESSOR, _PORT_IN = range(8)
 _KINDS = 8
-_PAGE = 128
-"""A page of the calendar holds 64 cycles of this many resources, a bit for each cycle."""
 _LONGEST_ACCESS = 2 * (COLUMNS + ROWS)
 """Bounds both an access's cycles and its bookings."""
-_REACH_CYCLES = (SLOTS + 1) * _LONGEST_ACCESS
-"""How far past the latest booking one instruction can look."""
 _LOOK_BACK_CYCLES = 2048
 """Older gaps in a processor's time are given up, which keeps scheduling linear."""
 
-
-class _Calendar(NamedTuple):
-    """Sparse, since a long schedule on a large chip leaves nearly all of it idle."""
-
-    directory: Array
-    """By `cycle // 64` and `resource // _PAGE`: the page. Page 0 stays blank."""
-    pages: Array
-    extent: Ints
-    """The pages in use, and the cycle at which the last booking ends."""
+_Calendar: TypeAlias = Array
+"""A hash table, since a long schedule on a large chip leaves nearly all of it idle. A row holds a
+key, which names a resource and 64 cycles, and a bit for each of them. Key 0 marks a vacant row."""
+_FIRST_CALENDAR_ROWS = 2**14
+"""Half of it has room for any one instruction's bookings."""
+MAX_CALENDAR_ROWS = 2**27
+"""2 GiB. Half may be filled, and every 64 cycles take a row, so starts stay under 2**32."""
 
 
 class _Clocks(NamedTuple):
@@ -52,60 +46,65 @@ class _Clocks(NamedTuple):
 
 def schedule(homes: Ints, processors: Ints, ops: Array, operands: Words) -> Words:
     """The start cycles. `homes` and `processors` are the words' and instructions' tile numbers."""
-    tiles = COLUMNS * (1 + max(homes.max(initial=0), processors.max(initial=0)) // COLUMNS)
-    calendar = _Calendar(
-        np.zeros((_REACH_CYCLES // 16, tiles * _KINDS // _PAGE + 1), np.int32),
-        np.zeros((4 * SLOTS * _LONGEST_ACCESS, _PAGE), np.uint64),
-        np.array([1, 0]),
-    )
-    sizes = len(homes), len(homes), tiles, (COLUMNS, 2)
+    sizes = len(homes), len(homes), ROWS * COLUMNS, (COLUMNS, 2)
     clocks = _Clocks(*(np.zeros(size, np.int64) for size in sizes))
     starts = np.zeros(operands.shape, np.uint32)
-    done = 0
-    while done < len(ops):
-        if calendar.extent[1] + _REACH_CYCLES >= 2**32:
-            raise InputError("the schedule runs past the limit of 2**32 cycles")
-        if _short_of_pages(calendar):
-            calendar = calendar._replace(pages=_doubled(calendar.pages))
-        if _short_of_time(calendar):
-            calendar = calendar._replace(directory=_doubled(calendar.directory))
-        done = _book_from(done, homes, processors, ops, operands, starts, calendar, clocks)
+    done = _book_all(homes, processors, ops, operands, starts, clocks, MAX_CALENDAR_ROWS)
+    if done < len(ops):
+        raise InputError(
+            f"the scheduler's calendar is full at instruction {done:,} of {len(ops):,}: "
+            "keep words nearer to the processors that use them, or use fewer instructions"
+        )
     return starts
 
 
-def _doubled(array: Array) -> Array:
-    larger = np.zeros((2 * len(array), array.shape[1]), array.dtype)
-    larger[: len(array)] = array
+@jit
+def _key(resource: int, cycle: int) -> np.uint64:
+    return np.uint64((1 + (cycle >> 6)) << 32 | resource)
+
+
+@jit
+def _find(calendar: _Calendar, key: np.uint64) -> int:
+    """The key's row, or the vacant one that it would take.
+
+    The 256 resources of 32 tiles in a row hash alike, so that they stay together in the cache.
+    """
+    mixed = np.int64((key >> np.uint64(8)) * np.uint64(0x9E37_79B9_7F4A_7C15) >> np.uint64(32))
+    mask = len(calendar) - 1
+    row = (mixed + np.int64(key & np.uint64(255))) & mask
+    while calendar[row, 0] and calendar[row, 0] != key:
+        row = (row + (mixed >> 8 | 1)) & mask  # an odd stride visits every row
+    return int(row)
+
+
+@jit
+def _doubled(calendar: _Calendar) -> _Calendar:
+    larger = np.zeros((2 * len(calendar), 2), np.uint64)
+    for old in range(len(calendar)):
+        if calendar[old, 0]:
+            new = _find(larger, calendar[old, 0])
+            larger[new, 0], larger[new, 1] = calendar[old, 0], calendar[old, 1]
     return larger
-
-
-@jit
-def _short_of_pages(calendar: _Calendar) -> bool:
-    return bool(calendar.extent[0] + (SLOTS + 1) * _LONGEST_ACCESS > len(calendar.pages))
-
-
-@jit
-def _short_of_time(calendar: _Calendar) -> bool:
-    return bool(calendar.extent[1] + _REACH_CYCLES >= min(64 * len(calendar.directory), 2**32))
 
 
 @jit
 def _window(calendar: _Calendar, resource: int, cycle: int) -> np.uint64:
     """The resource's bookings for 64 cycles from this one, which is the lowest bit."""
-    block, shift, line = cycle >> 6, np.uint64(cycle & 63), resource // _PAGE
-    low = calendar.pages[calendar.directory[block, line], resource % _PAGE]
-    high = calendar.pages[calendar.directory[block + 1, line], resource % _PAGE]
+    shift = np.uint64(cycle & 63)
+    low = calendar[_find(calendar, _key(resource, cycle)), 1]
+    high = calendar[_find(calendar, _key(resource, cycle + 64)), 1]
     return np.uint64(low >> shift | high << np.uint64(1) << (np.uint64(63) - shift))
 
 
 @jit
-def _book(calendar: _Calendar, resource: int, cycle: int) -> None:
-    block, line = cycle >> 6, resource // _PAGE
-    if not calendar.directory[block, line]:
-        calendar.directory[block, line] = calendar.extent[0]
-        calendar.extent[0] += 1
-    page = calendar.directory[block, line]
-    calendar.pages[page, resource % _PAGE] |= np.uint64(1) << np.uint64(cycle & 63)
+def _book(calendar: _Calendar, resource: int, cycle: int) -> bool:
+    """Returns whether that took a new row."""
+    key = _key(resource, cycle)
+    row = _find(calendar, key)
+    vacant = not calendar[row, 0]
+    calendar[row, 0] = key
+    calendar[row, 1] |= np.uint64(1) << np.uint64(cycle & 63)
+    return vacant
 
 
 @jit
@@ -167,22 +166,24 @@ def _first_free(calendar: _Calendar, needs: Ints, processor: int, cycle: int) ->
 
 
 @jit
-def _book_from(
-    first: int,
+def _book_all(
     homes: Ints,
     processors: Ints,
     ops: Array,
     operands: Words,
     starts: Words,
-    calendar: _Calendar,
     clocks: _Clocks,
+    most_rows: int,
 ) -> int:
-    """Book instructions until the calendar needs to grow. Returns the first not booked."""
+    """Fill `starts`. Returns how many instructions were booked before the calendar was full."""
+    calendar, filled = np.zeros((_FIRST_CALENDAR_ROWS, 2), np.uint64), 0
     needs = np.empty((SLOTS, _LONGEST_ACCESS, 2), np.int64)
     slots, counts, lengths, begins = np.empty((4, SLOTS), np.int64)
-    for n in range(first, len(ops)):
-        if _short_of_pages(calendar) or _short_of_time(calendar):
-            return n
+    for n in range(len(ops)):
+        if 2 * filled > len(calendar):
+            if len(calendar) >= most_rows:
+                return n
+            calendar = _doubled(calendar)
         op, issuer = ops[n], processors[n]
         processor, port = _KINDS * issuer + _PROCESSOR, issuer % COLUMNS
         to_port = issuer // COLUMNS + 1 if op == SEND else 0
@@ -213,15 +214,14 @@ def _book_from(
                 break
 
         for cycle in range(begins[0], end):
-            _book(calendar, processor, cycle)
+            filled += _book(calendar, processor, cycle)
         for k in range(accesses):
             for need in range(counts[k]):
-                _book(calendar, needs[k, need, 0], begins[k] + needs[k, need, 1])
+                filled += _book(calendar, needs[k, need, 0], begins[k] + needs[k, need, 1])
             starts[n, slots[k]], word = begins[k], operands[n, slots[k]]
             ends = clocks.written if slots[k] == DESTINATION else clocks.read
             ends[word] = max(ends[word], begins[k] + lengths[k])
         if op in (RECV, SEND):
             clocks.port[port, int(op == SEND)] = begins[0] + to_port + 1
         clocks.processor[issuer] = max(clocks.processor[issuer], end)
-        calendar.extent[1] = max(calendar.extent[1], end)
     return len(ops)
