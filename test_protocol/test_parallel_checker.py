@@ -186,7 +186,8 @@ def test_a_number_out_of_range_is_refused(name, index, value, message):
     [
         ({"starts": np.zeros((2, 4), np.uint32)}, "starts has 2 rows, and ops has 1"),
         ({"starts": np.zeros((1, 4), np.int64)}, "starts must be n × 4 of uint32"),
-        ({"regions": {"x": 1}}, "together the 0 in exposed"),
+        ({"ops": [0]}, "ops must be n of uint8, not (1,) of int"),
+        ({"regions": {"x": 1}}, "the regions have 1 words in all, and exposed has 0"),
         ({"regions": {"x": 1}, "exposed": np.ones(1, np.uint32)}, "exposed[0] is word 1"),
     ],
 )
@@ -196,10 +197,13 @@ def test_the_arrays_must_fit_together(changes, message):
         ParallelProgram(replace(by_hand(put(A, a, 0)), **changes))
 
 
+@pytest.mark.parametrize("writeable", [True, False])
 @pytest.mark.fast
-def test_a_checked_program_cannot_be_changed():
+def test_a_checked_program_cannot_be_changed(writeable):
     listing = by_hand(put(A, a, 0))
-    program = ParallelProgram(listing)
+    view = listing.operands.view()
+    view.flags.writeable = writeable
+    program = ParallelProgram(replace(listing, operands=view))
     listing.operands[0, 3] = 10**9
     assert program.listing.operands[0, 3] == 0
     assert not any(array.flags.writeable for array in program.listing.arrays().values())
@@ -211,11 +215,11 @@ def test_idle_time_costs_the_checker_nothing():
 
 
 @pytest.mark.slow
-def test_a_program_that_would_take_minutes_to_replay_is_refused_first():
+def test_a_program_that_would_take_too_long_to_replay_is_refused_first():
     listing = by_hand(Step(A, "select", [Word((249, 124))] * 4, [0, 0, 0, 0]))
     names = ("processors", "ops", "operands", "starts")
-    arrays = {name: getattr(listing, name).repeat(1_600_000, axis=0) for name in names}
-    with pytest.raises(InputError, match="take 4,185,600,000 cycles in all"):
+    arrays = {name: getattr(listing, name).repeat(400_000, axis=0) for name in names}
+    with pytest.raises(InputError, match="take 1,046,400,000 cycles in all"):
         ParallelProgram(replace(listing, **arrays))
 
 

@@ -17,7 +17,8 @@ from sutro_check.arrays import assert_same_bits
 from sutro_check.cli import grid
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES
-from sutro_check.gridmodel.parallel.builder import ParallelBuilder
+from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
+from sutro_check.gridmodel.parallel.collectives import gather_sum
 from sutro_check.gridmodel.parallel.listing import OP_NAMES
 from sutro_check.testing.parallel_programs import crowded
 
@@ -45,9 +46,9 @@ def npy(array):
     return content.getvalue()
 
 
-def bare_npy(shape):
+def bare_npy(shape, dtype="|u1"):
     content = io.BytesIO()
-    fields = {"descr": "|u1", "fortran_order": False, "shape": shape}
+    fields = {"descr": dtype, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(content, fields)
     return content.getvalue()
 
@@ -102,7 +103,9 @@ def test_the_files_opcodes_are_the_documented_ones():
         ({"header.json": header(colour=1)}, "unknown field `colour`"),
         ({"header.json": header(model_spec_commit="0")}, "model_spec_commit must be"),
         ({"header.json": header(regions=[["x", 3], ["x", 3]])}, "two regions have the same name"),
-        ({"header.json": header(regions=[["x", 7], ["y", -1]])}, "each region must hold a word"),
+        ({"header.json": header(regions=[["x", 7], ["y", -1]])}, "at least: 'y' has -1"),
+        ({"header.json": header()[:-3] + '{"a":' * 10**5}, "header.json: maximum recursion"),
+        ({"exposed.npy": bare_npy((2_000_001,), "<u4")}, "the limit is 2,000,000"),
         ({"ops.npy": npy(np.array([print]))}, "ops must be n of uint8, not (1,) of object"),
         ({"ops.npy": bare_npy((10**12,))}, "the limit is 30,000,000"),
         ({"ops.npy": bare_npy((-1,))}, "ops must be n of uint8"),
@@ -121,8 +124,8 @@ def test_a_bad_file_gets_one_clear_message(sample, changes, message):
 def test_a_file_that_could_unpack_without_bound_is_refused(sample):
     with pytest.raises(InputError, match="must be stored or deflated"):
         gridmodel.loads(repacked(sample[0], {}, zipfile.ZIP_BZIP2))
-    with pytest.raises(InputError, match="larger than 16 MiB"):
-        gridmodel.loads(repacked(sample[0], {"header.json": b" " * (2**24 + 1)}))
+    with pytest.raises(InputError, match="larger than 1 MiB"):
+        gridmodel.loads(repacked(sample[0], {"header.json": b" " * (2**20 + 1)}))
     with pytest.raises(InputError, match="over 10,000 files"):
         gridmodel.loads(repacked(sample[0], {str(n): "" for n in range(10_000)}))
 
@@ -157,10 +160,11 @@ def test_the_grid_commands_take_a_parallel_program(sample, tmp_path, monkeypatch
 
 
 @pytest.mark.fast
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
     page = (Path(__file__).resolve().parents[1] / "docs/grid-parallel.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
-    exec(page.split("```python")[1].split("```")[0], {})
+    for example in re.findall("```python(.*?)```", page, re.DOTALL):
+        exec(example, {})
     assert gridmodel.load("sum.npz").score().input_tape_words == 1_000
 
 
@@ -179,12 +183,20 @@ def test_an_empty_program_costs_nothing():
         (lambda p: p.words_at([0, 250], 0), "there is no column 250"),
         (lambda p: p.words_at(0, -1), "there is no row -1"),
         (lambda p: p.words_at(0.5, 0), "a column is a whole number"),
-        (lambda p: p.words(10**8), "30,000,000 words at most"),
+        (lambda p: p.words_at([0, 1], [0, 1, 2]), "columns of shape (2,) don't broadcast"),
+        (lambda p: p.words(-1), "each size is a whole number from 0 up: (-1,)"),
+        (lambda p: p.words((2, 3)), "each size is a whole number"),
+        (lambda p: p.words(10**10, 10**10), "30,000,000 words at most"),
         (lambda p: p.copy(p.words(10**4, 1), p.words(10**4)), "30,000,000 instructions at most"),
         (lambda p: p.copy(p.words(2), p.words(3)), "operands of shapes (2,), (3,)"),
-        (lambda p: p.copy(3, p.words()), "an operand is a word from this builder, not 3"),
+        (lambda p: p.copy(3, p.words()), "expected words from this builder, not 3"),
         (lambda p: p.cmp(p.words(), 1, 2, "add"), "cmp's predicate is one of lt, le"),
-        (lambda p: p.set(ParallelBuilder().words_at(0, 0), 1), "a word from another builder"),
+        (lambda p: p.copy(p.words(), ParallelBuilder().words_at(0, 0)), "from another builder"),
+        (lambda p: Words.stack([p.words(), ParallelBuilder().words_at(0, 0)]), "another builder"),
+        (lambda p: p.expose("x", [p.words()]), "expected words from this builder, not ["),
+        (lambda p: p.expose(3, p.words()), "a region needs a text for a name"),
+        (lambda p: gather_sum(p, p.words(), 0, 0), "needs terms along a last axis, not shape ()"),
+        (lambda p: p.build(notes="x" * 2**20), "header.json is larger than 1 MiB"),
         (lambda p: p.set(p.words(12_289), 1), "tile (0, 0) has 12,289 words, and room for 12,288"),
         (lambda p: p.send(p.words()), "is unwritten"),
         (lambda p: p.recv(p.words_at(5, 0)), "its word must be in that tile"),

@@ -21,7 +21,7 @@ from sutro_check.gridmodel.parallel.form import check_layout
 from sutro_check.gridmodel.parallel.listing import LAYOUT, Listing
 
 FORMAT = "sutro-parallel-spatial-v4/1"
-MAX_HEADER_BYTES = 2**24
+MAX_HEADER_BYTES = 2**20
 MAX_ENTRIES = 10_000
 """zipfile reads every entry before it can be asked anything, so their marks are counted first."""
 
@@ -85,7 +85,13 @@ def _header(listing: Listing) -> bytes:
         text = json.dumps(fields, sort_keys=True, separators=(",", ":"), allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the names and the metadata must be plain JSON: {error}") from None
-    return text.encode()
+    return _within_limit(text.encode())
+
+
+def _within_limit(header: bytes) -> bytes:
+    if len(header) > MAX_HEADER_BYTES:
+        raise InputError(f"{_HEADER} is larger than {MAX_HEADER_BYTES >> 20} MiB, the limit")
+    return header
 
 
 def _bodies(listing: Listing) -> list[bytes]:
@@ -110,14 +116,12 @@ def _open(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
 
 def _read_header(archive: zipfile.ZipFile) -> _Header:
     with _open(archive, _HEADER) as file:
-        text = file.read(MAX_HEADER_BYTES + 1)
-    if len(text) > MAX_HEADER_BYTES:
-        raise InputError(f"{_HEADER} is larger than {MAX_HEADER_BYTES >> 20} MiB, the limit")
+        text = _within_limit(file.read(MAX_HEADER_BYTES + 1))
     try:
         if (found := msgspec.json.decode(text, type=_Version).format) != FORMAT:
             raise InputError(f"{_HEADER}: format must be {FORMAT!r}, not {found!r:.80}")
         header = msgspec.json.decode(text, type=_Header)
-    except msgspec.MsgspecError as error:
+    except (msgspec.MsgspecError, RecursionError) as error:
         raise InputError(f"{_HEADER}: {error!s:.200}") from None
     if header.model_spec_commit != SPEC_COMMIT:
         raise InputError(f"{_HEADER}: model_spec_commit must be {SPEC_COMMIT!r}")
@@ -138,4 +142,6 @@ def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
     if len(body) != size:
         raise InputError(f"{name}.npy doesn't hold the {size:,} bytes that its shape needs")
     steps = np.frombuffer(body, dtype).reshape(shape, order="F" if by_column else "C")
-    return np.ascontiguousarray(np.cumsum(steps, axis=0, dtype=dtype))
+    array = np.cumsum(steps, axis=0, dtype=dtype, out=np.empty(shape, dtype))
+    array.flags.writeable = False  # so the program needs no copy
+    return array

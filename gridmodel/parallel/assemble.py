@@ -25,8 +25,6 @@ def assemble(
     operands = np.array(operands, order="C")
     accessed = operands[used]
     exposed = np.concatenate([np.empty(0, np.uint32), *regions.values()])
-    if (accessed >= len(homes)).any() or (exposed >= len(homes)).any():
-        raise InputError("a word from another builder was used in this one")
     heat = np.bincount(accessed, minlength=len(homes))
     kept = heat > 0
     kept[exposed] = True

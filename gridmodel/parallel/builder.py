@@ -1,5 +1,6 @@
 """Writing a parallel program: any instruction on any processor, any word in any tile."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -25,10 +26,12 @@ class Words:
 
     keys: Ints
     """Each word's tile number, above `_NUMBER_BITS` bits of its own number."""
+    builder: "ParallelBuilder"
 
     @staticmethod
     def stack(parts: "Sequence[Words]", axis: int = 0) -> "Words":
-        return Words(np.stack([part.keys for part in parts], axis))
+        builder = parts[0].builder
+        return Words(np.stack([builder._keys(part) for part in parts], axis), builder)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -42,20 +45,20 @@ class Words:
     def row(self) -> Ints:
         return (self.keys >> _NUMBER_BITS) // COLUMNS
 
-    def reshape(self, *shape: int) -> "Words":
-        return Words(self.keys.reshape(shape))
+    def reshape(self, *shape: Any) -> "Words":
+        return Words(self.keys.reshape(*shape), self.builder)
 
-    def transpose(self, *axes: int) -> "Words":
-        return Words(self.keys.transpose(axes))
+    def transpose(self, *axes: Any) -> "Words":
+        return Words(self.keys.transpose(*axes), self.builder)
 
     def __getitem__(self, key: Any) -> "Words":
-        return Words(self.keys[key])
+        return Words(self.keys[key], self.builder)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __iter__(self) -> "Iterator[Words]":
-        return map(Words, self.keys)
+        return (Words(keys, self.builder) for keys in self.keys)
 
 
 class ParallelBuilder(Instructions[Words]):
@@ -110,13 +113,13 @@ class ParallelBuilder(Instructions[Words]):
             lacking = np.unique(tiles[missing])
             with self.on(lacking % COLUMNS, lacking // COLUMNS):
                 keys[lacking] = self.set(self.words(), value).keys + 1
-        return Words(keys[tiles] - 1)
+        return Words(keys[tiles] - 1, self)
 
     def expose(self, name: str, words: Words) -> None:
         """Make the words' final values an array that a run returns beside its labels."""
         if name in self._exposed:
             raise InputError(f"there is already a region named {name!r}")
-        self._exposed[name] = np.ravel(words.keys).astype(np.uint32)
+        self._exposed[name] = np.ravel(self._keys(words)).astype(np.uint32)
 
     def emit(
         self,
@@ -131,9 +134,7 @@ class ParallelBuilder(Instructions[Words]):
         fields: list[Any] = [self._current(), OPCODES[predicate or op], imm or 0, 0, 0, 0]
         single = not fields[0].ndim
         for slot, word in (*enumerate(src, 2), *(() if dst is None else ((5, dst),))):
-            if not isinstance(word, Words):
-                raise InputError(f"an operand is a word from this builder, not {word!r}")
-            fields[slot] = word.keys
+            fields[slot] = self._keys(word)
             single = single and not word.keys.ndim
         if single:
             self._count(1)
@@ -168,14 +169,24 @@ class ParallelBuilder(Instructions[Words]):
             raise InputError("no processor is chosen: use `with p.on(column, row):`")
         return self._processors
 
+    def _keys(self, words: Words) -> Ints:
+        if not isinstance(words, Words):
+            raise InputError(f"expected words from this builder, not {words!r:.80}")
+        if words.builder is not self:
+            raise InputError("a word from another builder was used in this one")
+        return words.keys
+
     def _allocate(self, tiles: Ints, shape: tuple[int, ...]) -> Words:
-        homes = np.broadcast_to(tiles, (*shape, *tiles.shape))
-        first, count = self._word_count, self._word_count + homes.size
+        if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
+            raise InputError(f"each size is a whole number from 0 up: {shape!r:.80}")
+        first = self._word_count
+        count = first + math.prod(map(int, shape)) * tiles.size
         if count > MAX_WORDS:
             raise InputError(f"a parallel program may have {MAX_WORDS:,} words at most")
+        homes = np.broadcast_to(tiles, (*shape, *tiles.shape))
         self._word_count = count
         self._homes.append(homes.ravel())
-        return Words(homes << _NUMBER_BITS | np.arange(first, count).reshape(homes.shape))
+        return Words(homes << _NUMBER_BITS | np.arange(first, count).reshape(homes.shape), self)
 
     def _count(self, instructions: int) -> None:
         self._instruction_count += instructions
@@ -197,4 +208,9 @@ def _tiles(column: ArrayLike, row: ArrayLike) -> Ints:
             raise InputError(f"a {name} is a whole number, not {values.dtype}")
         if (outside := values[(values < 0) | (values >= count)]).size:
             raise InputError(f"there is no {name} {outside[0]}: they go from 0 to {count - 1}")
-    return j.astype(np.int64) * COLUMNS + i.astype(np.int64)
+    try:
+        return j.astype(np.int64) * COLUMNS + i.astype(np.int64)
+    except ValueError:
+        raise InputError(
+            f"columns of shape {i.shape} don't broadcast against rows of shape {j.shape}"
+        ) from None

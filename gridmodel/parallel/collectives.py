@@ -7,6 +7,7 @@ way. So both trees here only write, and words that share a row use different pro
 import numpy as np
 
 from sutro_check.arrays import Ints
+from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 
@@ -47,6 +48,8 @@ def gather_sum(p: ParallelBuilder, words: Words, column: int, lane: int) -> Word
     the nearest, so give sums that share a row lanes that differ. The columns decide the order
     of the terms.
     """
+    if not words.shape or not words.keys.size:
+        raise InputError(f"gather_sum needs terms along a last axis, not shape {words.shape}")
     row, columns = words.row[..., 0], words.column.reshape(-1, words.shape[-1])[0]
 
     def deliver(members: Ints, to: int) -> Words:

@@ -9,8 +9,9 @@ import numpy as np
 
 from sutro_check.arrays import Array
 from sutro_check.errors import InputError
-from sutro_check.gridmodel.machine import COLUMNS, PITCH, ROWS, cells
+from sutro_check.gridmodel.machine import COLUMNS, PITCH, ROWS
 from sutro_check.gridmodel.parallel.listing import (
+    CELL_DISTANCES,
     DESTINATION,
     LAYOUT,
     OP_NAMES,
@@ -73,10 +74,8 @@ def _check_on_chip(pairs: Array, subject: str) -> None:
 
 def _check_placement(listing: Listing) -> None:
     _check_on_chip(listing.tiles, "word")
-    is_memory = np.zeros((256, 256), np.bool_)
-    is_memory[cells()[:, 1], cells()[:, 2]] = True
     u, v = listing.cells.T
-    if (word := _first(~is_memory[u, v])) is not None:
+    if (word := _first(CELL_DISTANCES[u, v] == 0)) is not None:
         raise InputError(f"word {word} is in cell {_pair(listing.cells[word])}, which isn't memory")
     places = (tile_numbers(listing.tiles) * PITCH + u) * PITCH + v
     ordered = np.sort(places)
@@ -128,10 +127,14 @@ def _check_tape(listing: Listing, op: int, slot: int) -> None:
 
 
 def _check_regions(listing: Listing) -> None:
-    sizes = listing.regions.values()
-    if min(sizes, default=1) < 1 or sum(sizes) != len(listing.exposed):
+    for name, size in listing.regions.items():
+        if not isinstance(name, str) or size < 1:
+            raise InputError(
+                f"a region needs a text for a name and a word at least: {name!r:.80} has {size:,}"
+            )
+    if (total := sum(listing.regions.values())) != len(listing.exposed):
         raise InputError(
-            f"each region must hold a word, and together the {len(listing.exposed):,} in exposed"
+            f"the regions have {total:,} words in all, and exposed has {len(listing.exposed):,}"
         )
     if (k := _first(listing.exposed >= len(listing.tiles))) is not None:
         raise InputError(

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from sutro_check.arrays import Array, Ints, Words
-from sutro_check.gridmodel.machine import COLUMNS, OPCODES, OPS, PREDICATES
+from sutro_check.gridmodel.machine import COLUMNS, OPCODES, OPS, PREDICATES, cells
 
 MAX_INSTRUCTIONS = 30_000_000
 MAX_WORDS = 30_000_000
+MAX_EXPOSED_WORDS = 2_000_000
+"""Every run returns these, and the gate keeps dozens of runs."""
+CHUNK = 2**16
+"""Elements worked on at a time, so that temporary arrays are small and stay in the cache."""
 
 SLOTS = 4
 """An instruction's accesses, in the order it makes them: three sources, then the destination.
@@ -28,6 +32,10 @@ for _code, _name in OP_NAMES.items():
     USES_SLOT[_code, : OPS[_name].sources] = True
     USES_SLOT[_code, DESTINATION] = OPS[_name].writes
 
+CELL_DISTANCES = np.zeros((256, 256), np.uint8)
+"""By `(u, v)`: the cell's d, or 0 where there is no memory."""
+CELL_DISTANCES[cells()[:, 1], cells()[:, 2]] = cells()[:, 0]
+
 LAYOUT: dict[str, tuple[type[np.unsignedinteger[Any]], tuple[int, ...], int]] = {
     "tiles": (np.uint8, (2,), MAX_WORDS),
     "cells": (np.uint8, (2,), MAX_WORDS),
@@ -35,7 +43,7 @@ LAYOUT: dict[str, tuple[type[np.unsignedinteger[Any]], tuple[int, ...], int]] = 
     "ops": (np.uint8, (), MAX_INSTRUCTIONS),
     "operands": (np.uint32, (SLOTS,), MAX_INSTRUCTIONS),
     "starts": (np.uint32, (SLOTS,), MAX_INSTRUCTIONS),
-    "exposed": (np.uint32, (), MAX_WORDS),
+    "exposed": (np.uint32, (), MAX_EXPOSED_WORDS),
 }
 """Each array's type, the shape of one of its rows, and the most rows that it may have."""
 
@@ -72,10 +80,11 @@ def tile_numbers(pairs: Array) -> Ints:
 
 def in_time_order(listing: Listing) -> Words:
     """The numbers of all the accesses, by start cycle."""
-    accesses = np.flatnonzero(USES_SLOT.take(listing.ops, axis=0))
     # Sorting packed keys is several times faster than an argsort.
-    keys = listing.starts.ravel()[accesses].astype(np.uint64)
-    keys <<= 32
-    keys |= accesses.view(np.uint64)
+    keys = np.flatnonzero(USES_SLOT.take(listing.ops, axis=0)).view(np.uint64)
+    starts = listing.starts.ravel()
+    for first in range(0, len(keys), CHUNK):
+        accesses = keys[first : first + CHUNK]
+        accesses |= starts[accesses].astype(np.uint64) << 32
     keys.sort()
     return keys.astype(np.uint32)

@@ -9,6 +9,8 @@ from sutro_check.arrays import Array, Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, PITCH, ROWS
 from sutro_check.gridmodel.parallel.listing import (
+    CELL_DISTANCES,
+    CHUNK,
     DESTINATION,
     RECV,
     SEND,
@@ -20,8 +22,6 @@ from sutro_check.gridmodel.parallel.listing import (
 from sutro_check.gridmodel.results import Activity, Traffic, Words
 
 KINDS = ("reads", "writes", "input_tape", "output_tape")
-_CHUNK = 2**16
-"""Instructions priced at a time, so that the arrays stay in the cache."""
 _MOST_BINS = 1_000
 _CLOSE_UP_REACH = 1
 """The close-up shows the busiest tile, and those within this many rows and columns."""
@@ -44,11 +44,9 @@ class Accesses(NamedTuple):
 def accesses(listing: Listing) -> Iterator[Accesses]:
     """Every access, once."""
     u, v = listing.cells.T
-    d_by_cell = np.zeros((PITCH, PITCH), np.uint8)
-    d_by_cell[machine.cells()[:, 1], machine.cells()[:, 2]] = machine.cells()[:, 0]
-    d_by_word = d_by_cell[u, v]
-    for first in range(0, len(listing.ops), _CHUNK):
-        ops = listing.ops[first : first + _CHUNK]
+    d_by_word = CELL_DISTANCES[u, v]
+    for first in range(0, len(listing.ops), CHUNK):
+        ops = listing.ops[first : first + CHUNK]
         ordinary = (ops != RECV) & (ops != SEND)
         groups = [
             ("writes" if slot == DESTINATION else "reads", slot, ordinary & USES_SLOT[ops, slot])
@@ -60,10 +58,8 @@ def accesses(listing: Listing) -> Iterator[Accesses]:
             words = listing.operands[:, slot][instructions]
             i, j = listing.processors.take(instructions, axis=0).T.astype(np.int64)
             homes = listing.tiles.take(words, axis=0)
-            links, d = (
-                abs(homes[:, 0] - i) + abs(homes[:, 1] - j),
-                d_by_word[words].astype(np.int64),
-            )
+            links = abs(homes[:, 0] - i) + abs(homes[:, 1] - j)
+            d = d_by_word[words].astype(np.int64)
             if kind.endswith("tape"):
                 charges = machine.tape_energy_fj(j, d), machine.tape_cycles(j)
             else:

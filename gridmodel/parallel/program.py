@@ -7,6 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from sutro_check.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPS, WORD_BYTES
 from sutro_check.gridmodel.parallel import archive, pricing
@@ -16,7 +17,7 @@ from sutro_check.gridmodel.parallel.listing import OP_NAMES, Listing, in_time_or
 from sutro_check.gridmodel.parallel.replay import replay
 from sutro_check.gridmodel.results import Score, Traffic
 
-MAX_BUSY_CYCLES = 4_000_000_000
+MAX_BUSY_CYCLES = 1_000_000_000
 """Summed over all accesses. The replay takes a step for each, so this bounds its time."""
 
 
@@ -27,10 +28,7 @@ class ParallelProgram:
 
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()
-        # Compiled code trusts these arrays, so nobody may change them once they are checked.
-        arrays: dict[str, Any] = {name: array.copy() for name, array in listing.arrays().items()}
-        for array in arrays.values():
-            array.flags.writeable = False
+        arrays: dict[str, Any] = {name: _frozen(array) for name, array in listing.arrays().items()}
         self.listing = listing = replace(listing, **arrays)
         check_form(listing)
         self._components, self._places = pricing.charges(listing)
@@ -80,3 +78,12 @@ class ParallelProgram:
 
     def executor(self) -> ParallelExecutor:
         return ParallelExecutor(self.listing, self._order)
+
+
+def _frozen(array: Array) -> Array:
+    """Compiled code trusts a program's arrays, so nobody may change them once they are checked."""
+    array = np.asarray(array)
+    if array.flags.writeable or not (array.flags.owndata and array.flags.c_contiguous):
+        array = array.copy()
+        array.flags.writeable = False
+    return array

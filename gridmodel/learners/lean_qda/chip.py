@@ -30,7 +30,6 @@ from sutro_check.reference.lean_qda.params import (
     PIXELS,
     PRODUCTS,
     SCALE,
-    SIDE_PIXELS,
     STACKING,
     TERMS,
     Term,
@@ -129,10 +128,7 @@ def _digits(p: ParallelBuilder, images: Words, columns: Ints, first_block: int) 
         bent = [p.words_at(columns, HEIGHT * block + level) for level in PIXEL_LEVELS]
         for pixel, (source, target) in enumerate(zip(pixels, bent, strict=True)):
             with p.beside(source):
-                if pixel in SIDE_PIXELS:
-                    tree.bend(p, target, source, p.words())
-                else:
-                    p.copy(target, source)
+                tree.deliver(p, target, pixel, source, p.words())
         digits = []
         for k in range(len(FEATURES)):
             with p.on(columns, HEIGHT * block + STACKING.index(k)):

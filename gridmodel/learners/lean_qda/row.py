@@ -13,11 +13,11 @@ from sutro_check.arrays import Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.learners.lean_qda import scoring, training
 from sutro_check.gridmodel.learners.lean_qda.training import ROW_WORDS, Table, by_term
-from sutro_check.gridmodel.learners.lean_qda.tree import Scratch, bend
+from sutro_check.gridmodel.learners.lean_qda.tree import Scratch, deliver
 from sutro_check.gridmodel.machine import COLUMNS
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 from sutro_check.gridmodel.parallel.program import ParallelProgram
-from sutro_check.reference.lean_qda.params import PAIRS, PIXELS, SIDE_PIXELS, TERMS, LeanQda
+from sutro_check.reference.lean_qda.params import PAIRS, PIXELS, TERMS, LeanQda
 from sutro_check.tiers import CLASSES, SMALL, Tier
 
 GROUP_ROWS = SMALL.train_rows // COLUMNS
@@ -115,15 +115,12 @@ class _Row:
                     p.send(label)
 
     def _gather_features(self, arrived: Words, columns: Ints | int) -> list[Words]:
-        """Bent at the port: the bend's last write is also the pixel's move to `columns`."""
+        """An image's features, made in `columns` from its pixels at their ports."""
         p, word = self.p, self.scratch(columns)
         pixels = [word(f"pixel {pixel}") for pixel in range(PIXELS)]
         for pixel, (dst, source) in enumerate(zip(pixels, arrived, strict=True)):
             with p.beside(source):
-                if pixel in SIDE_PIXELS:
-                    bend(p, dst, source, self.scratch(source.column)("t"))
-                else:
-                    p.copy(dst, source)
+                deliver(p, dst, pixel, source, self.scratch(source.column)("t"))
         return training.features(p, word, pixels)
 
     def _carry_labels(self, labels: Sequence[Words], columns: Ints | int) -> list[Words]:

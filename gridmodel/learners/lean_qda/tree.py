@@ -12,6 +12,7 @@ from sutro_check.reference.lean_qda.params import (
     LOG_KNOTS,
     LOG_STEP,
     SCALE,
+    SIDE_PIXELS,
     VARIANCE_FLOOR,
     Term,
 )
@@ -42,6 +43,11 @@ def round_to(p: Instructions[Word], dst: Word, value: Word, unit: float, less: f
 def bend(p: Instructions[Word], dst: Word, pixel: Word, t: Word) -> Word:
     """Set a blank side pixel apart from one with a trace of ink."""
     return p.sub(dst, pixel, p.div(t, BEND_GAIN, p.add(t, pixel, BEND_KNEE)))
+
+
+def deliver(p: Instructions[Word], dst: Word, pixel: int, source: Word, t: Word) -> Word:
+    """Bent at the port: a side pixel's bend is also its move. Any other pixel is copied."""
+    return bend(p, dst, source, t) if pixel in SIDE_PIXELS else p.copy(dst, source)
 
 
 def feature(p: Instructions[Word], dst: Word, k: int, pixels: Sequence[Word]) -> Word:
