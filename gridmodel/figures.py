@@ -153,7 +153,8 @@ def _regions_to_name(traffic: Traffic) -> list[int]:
 
 def _cropped(traffic: Traffic) -> tuple[Ints, Array, Ints, tuple[int, ...]]:
     """The tiles in use, with a margin: their regions, accesses, bottom left corner and shape."""
-    j, i = np.nonzero(traffic.tile_regions >= 0) if traffic.region_names else np.zeros((2, 1), int)
+    used = traffic.tile_regions >= 0
+    j, i = np.nonzero(used) if used.any() else np.zeros((2, 1), int)
     left = max(i.min() - 4, 0)
     window = np.s_[: max(j.max() + 3, (np.ptp(i) + 9) // 3), left : i.max() + 5]
     regions = traffic.tile_regions[window]

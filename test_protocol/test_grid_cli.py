@@ -128,7 +128,11 @@ def test_plot_writes_figures_and_tables_that_agree():
 
 
 @pytest.mark.slow
-def test_an_empty_program_can_be_plotted_and_tuned():
-    empty = Builder().build()
+@pytest.mark.parametrize("names", ["", "ab"])
+def test_an_empty_program_can_be_plotted_and_tuned(names):
+    p = Builder()
+    for name in names:
+        p.region(name, 0)
+    empty = p.build()
     assert gridmodel.plot(empty, "figures")["p50"] is None
     assert gridmodel.tune(empty).score().energy_fj == 0

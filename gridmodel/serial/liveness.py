@@ -45,8 +45,9 @@ def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]
                     needed.add(n)
                     for operand in reads[n]:
                         words.note(words.read, operand, n)
-            # A later pass may read what an instruction further down has written.
-            before, doubtful = len(doubtful), [n for n in doubtful if n not in needed]
+            # A later pass may read what an instruction further down has written. Such chains, as in
+            # a shift register, run the other way, so the search turns around each time.
+            before, doubtful = len(doubtful), [n for n in doubtful[::-1] if n not in needed]
             if len(doubtful) in (0, before):
                 break
         for n in needed.intersection(node):

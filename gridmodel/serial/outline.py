@@ -114,7 +114,7 @@ def _check_loop(loop: Loop, around: Scope, prefix: str) -> None:
     if len(around.variables) == MAX_DEPTH:
         raise InputError(f"{prefix}loop: {TOO_DEEP}")
     if loop.loop in around.variables:
-        raise InputError(f"{prefix}loop: {loop.loop!r} is already an enclosing loop's variable")
+        raise InputError(f"{prefix}loop: {loop.loop!r:.80} is already an enclosing loop's variable")
     if loop.count < 0:
         raise InputError(f"{prefix}count: a count can't be negative")
     if loop.count * max(around.executions, 1) > MAX_PASSES:
@@ -124,7 +124,7 @@ def _check_loop(loop: Loop, around: Scope, prefix: str) -> None:
 def _fault(node: Instruction) -> str:
     """The key that makes an instruction's form illegal, and why."""
     if (op := OPS.get(node.op)) is None:
-        return f"op: there is no instruction {node.op!r}; the instructions are {', '.join(OPS)}"
+        return f"op: there is no instruction {node.op!r:.80}; the instructions are {', '.join(OPS)}"
     if op.writes == (node.dst is UNSET):
         return f"dst: {node.op} {'needs a' if op.writes else 'has no'} destination"
     if len(node.src or ()) != op.sources:
@@ -133,4 +133,4 @@ def _fault(node: Instruction) -> str:
         return "imm: set needs a literal, and no other instruction has one"
     if node.op != "cmp":
         return "predicate: only cmp has a predicate"
-    return f"predicate: {node.predicate!r} is not one of {', '.join(PREDICATES)}"
+    return f"predicate: {node.predicate!r:.80} is not one of {', '.join(PREDICATES)}"

@@ -49,7 +49,7 @@ def require_initialised(table: Table) -> None:
         region = reads.regions[row]
         raise InputError(
             f"{table.place(reads.instructions[row], reads.slots[row])}: reads word "
-            f"{address - table.starts[region]:,} of {table.listing.regions[region].name!r} "
+            f"{address - table.starts[region]:,} of {table.listing.regions[region].name!r:.80} "
             "before anything has written it"
         )
 

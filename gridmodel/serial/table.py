@@ -132,7 +132,7 @@ def tabulate(listing: Listing) -> Table:
 
     if -1 in regions:
         row = regions.index(-1)
-        raise error(row, f"there is no region {written[row].region!r}")
+        raise error(row, f"there is no region {written[row].region!r:.80}")
     motions = _Motions(outline.scopes)
     moving = [row for row, operand in enumerate(written) if operand.coefficients]
     found = []
@@ -140,7 +140,7 @@ def tabulate(listing: Listing) -> Table:
         try:
             sweep, shift = motions.of(home, written[row].coefficients or {})
         except KeyError as unknown:
-            raise error(row, f"{unknown} is not the variable of an enclosing loop") from None
+            raise error(row, f"{unknown!s:.80} is not the variable of an enclosing loop") from None
         found.append(sweep)
         offsets[row] += shift
     sweeps[moving] = found
@@ -155,7 +155,9 @@ def tabulate(listing: Listing) -> Table:
         word = int(lowest[row] if lowest[row] < 0 else highest[row])
         reached = f"word {word:,}" if abs(word) < 2**63 else "far outside the words"
         region = listing.regions[regions[row]]
-        raise error(row, f"reaches {reached} of {region.name!r}, which has {region.words:,} words")
+        raise error(
+            row, f"reaches {reached} of {region.name!r:.80}, which has {region.words:,} words"
+        )
     starts = np.cumsum([0, *sizes])
     addresses = np.where(runs, first, 0).astype(np.int64) + starts[region_column]
     operands = Operands(instructions, slots, region_column, addresses, sweeps).where(runs)
@@ -219,7 +221,7 @@ def _region_numbers(regions: Sequence[Region]) -> dict[str, int]:
     room = MAX_WORDS
     for number, region in enumerate(regions):
         if numbers.setdefault(region.name, number) != number:
-            raise InputError(f"regions[{number}].name: {region.name!r} is declared twice")
+            raise InputError(f"regions[{number}].name: {region.name!r:.80} is declared twice")
         if region.words < 0:
             raise InputError(f"regions[{number}].words: a size can't be negative")
         if (room := room - region.words) < 0:
