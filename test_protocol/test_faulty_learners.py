@@ -121,3 +121,23 @@ def test_without_a_card_gpu_rules_are_not_checked_and_never_passed(tmp_path):
     only_gpu = [sys.executable, "-m", "pytest", "-m", "gpu", f"--submission={folder}"]
     done = subprocess.run(only_gpu, cwd=layout.suite_folder(), capture_output=True, text=True)
     assert (done.returncode, "no GPU test could run" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("passes", "spare_words", "phrase"),
+    [(10**15, 1, "--time-limit"), (10**10, 1, "1 s"), (1, 10**8, "--memory-limit")],
+    ids=["far too long", "too slow", "too large"],
+)
+def test_a_grid_program_has_limits_too(passes, spare_words, phrase, tmp_path):
+    learner = f"""
+def grid(tier):
+    from sutro_check import gridmodel
+    p = gridmodel.Builder()
+    x, _ = p.region("x"), p.region("spare", {spare_words})
+    for _ in p.loop(tier.input_words): p.recv(x)
+    for _ in p.loop({passes} // 2): p.div(x, 3.0, x)
+    for _ in p.loop(tier.test_rows): p.send(x)
+    return p.build()
+"""
+    result = gate(make_entry(tmp_path / "entry", learner), "--time-limit", 1)
+    assert phrase in faults(result)[RUNS.replace("reference", "grid")]

@@ -7,7 +7,7 @@ from pathlib import Path
 from sutro_check.tiers import Tier
 
 _SECONDS_AND_GIB = {"small": (60, 4), "medium": (600, 8), "original": (3_600, 16)}
-_GRID_INSTRUCTIONS_PER_SECOND = 10**9
+_GRID_INSTRUCTIONS_PER_SECOND = 10**10
 
 
 def cores() -> int:
@@ -29,7 +29,7 @@ class Limits:
 
     @property
     def grid_instructions(self) -> int:
-        """A grid program's length is known beforehand, so its time limit is a count."""
+        """A grid program that is sure to run past the time limit is refused beforehand."""
         return int(self.time_s * _GRID_INSTRUCTIONS_PER_SECOND)
 
 

@@ -193,10 +193,16 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
 
     @_once
     def _executor(self) -> Callable[[Case], Outputs]:
-        self.score()
+        # Each run's regions are kept: two sets of draws at most, and the probes.
+        kept_gib = self.score().peak_allocated_scratch_bytes * (2 * self.tier.draws + 4) / 2**30
+        if kept_gib > self.limits.memory_gib:
+            raise InputError(
+                f"judging the grid program would take {kept_gib:.1f} GiB, and the memory limit is "
+                f"{self.limits.memory_gib:g} GiB (--memory-limit)"
+            )
         budget = self.limits.grid_instructions
         gridmodel.require_budget(self.program(), budget, "it grows with --time-limit")
-        execute = gridmodel.executor(self.program())
+        execute = gridmodel.executor(self.program(), self.limits.time_s)
 
         def one(case: Case) -> Outputs:
             outputs = execute(gridmodel.tape(*case.inputs()))

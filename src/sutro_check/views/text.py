@@ -1,6 +1,7 @@
 """Figures as they are shown, and a user's text made harmless wherever it is shown."""
 
 import re
+from decimal import Decimal
 from typing import TypeAlias
 
 Table: TypeAlias = tuple[list[str], list[list[str]]]
@@ -46,5 +47,4 @@ def two_figures(value: float | None, unit: str = "") -> str:
     """Two significant figures and no exponent, as the challenge shows costs."""
     if value is None:
         return DASH
-    decimals = max(0, 1 - int(f"{value:.1e}".partition("e")[2]))
-    return f"{float(f'{value:.1e}'):,.{decimals}f} {unit}".strip()
+    return f"{Decimal(f'{value:.1e}'):,f} {unit}".strip()
