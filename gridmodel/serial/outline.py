@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES, OPS, PREDICATES
-from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node
+from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node, Operand
 
 MAX_DEPTH = 64
 MAX_NODES = 4_000_000
@@ -49,6 +49,8 @@ class Outline:
 
     scopes: list[Scope] = field(default_factory=lambda: [Scope(0, (), 0, 1, 1, 0)])
     instructions: list[Instruction] = field(default_factory=list)
+    operands: list[Operand] = field(default_factory=list)
+    """Each instruction's sources, and then its destination."""
     opcodes: list[int] = field(default_factory=list)
     homes: list[int] = field(default_factory=list)
     """The innermost scope of each."""
@@ -87,16 +89,20 @@ def _places(body: tuple[Node, ...], prefix: str) -> Iterator[str]:
 def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix: str) -> None:
     scope, now = result.scopes[home], began
     instructions, opcodes, times = result.instructions, result.opcodes, result.times
+    operands, homes = result.operands, result.homes
     for position, node in enumerate(body):
         if isinstance(node, Instruction):
-            sources = len(node.src or ())
-            form = (node.op, node.dst is UNSET, sources, node.imm is UNSET, node.predicate)
+            sources, dst = node.src or (), node.dst
+            form = (node.op, dst is UNSET, len(sources), node.imm is UNSET, node.predicate)
             try:
                 opcodes.append(_FORMS[form])
             except KeyError:
                 raise InputError(f"{prefix}body[{position}].{_fault(node)}") from None
             instructions.append(node)
-            result.homes.append(home)
+            operands += sources
+            if dst is not UNSET:
+                operands.append(dst)
+            homes.append(home)
             times.append(now)
             now += 1
         else:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from sutro_check.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES, OPS
 from sutro_check.gridmodel.serial import outline as outlines
-from sutro_check.gridmodel.serial.nodes import Listing, Operand, Region
+from sutro_check.gridmodel.serial.nodes import Listing, Region
 from sutro_check.gridmodel.serial.outline import Outline, Scope
 from sutro_check.gridmodel.serial.placement import MAX_WORDS
 from sutro_check.gridmodel.serial.sweeps import Axis, Sweep, exact_type, executions
@@ -117,11 +118,7 @@ def tabulate(listing: Listing) -> Table:
     outline = outlines.outline(listing.body)
     opcodes, scopes = np.array(outline.opcodes, np.int64), np.array(outline.homes, np.int64)
     instructions, slots = np.nonzero(_SLOTS[opcodes])
-    written: list[Operand] = []
-    for node in outline.instructions:
-        written += node.src or ()
-        if node.dst:
-            written.append(node.dst)
+    written = outline.operands
     homes = scopes[instructions]
     regions = [numbers.get(operand.region, -1) for operand in written]
     offsets = [operand.offset or 0 for operand in written]
@@ -134,7 +131,7 @@ def tabulate(listing: Listing) -> Table:
         row = regions.index(-1)
         raise error(row, f"there is no region {written[row].region!r:.80}")
     motions = _Motions(outline.scopes)
-    moving = [row for row, operand in enumerate(written) if operand.coefficients]
+    moving = list(itertools.compress(itertools.count(), map(attrgetter("coefficients"), written)))
     found = []
     for row, home in zip(moving, homes[moving].tolist(), strict=True):
         try:
