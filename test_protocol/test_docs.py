@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,6 @@ from sutro_check.testing.entries import frozen, gate, sutro
 from sutro_check.tiers import TIERS
 
 ROOT = layout.suite_folder()
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("submissions/*/*.md")]
 
 
 def text(page):
@@ -36,7 +36,10 @@ def anchors(page):
 
 @pytest.mark.fast
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
+    """Other people's entries, which the README does not list, are no part of the manual."""
+    entries = re.findall(r"\]\((submissions/[\w-]+)\)", text("README.md"))
+    readmes = [ROOT / entry / "README.md" for entry in entries]
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *readmes]:
         prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", text(page))
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / path if path else page
@@ -96,6 +99,15 @@ def test_the_example_learner_passes(tmp_path):
     sutro("new", tmp_path / "entry")
     (tmp_path / "entry/learner.py").write_text(*blocks("docs/submissions.md", "python"))
     assert gate(frozen(tmp_path / "entry")).verdict == "pass"
+
+
+@pytest.mark.slow
+def test_the_example_kernel_passes_its_own_checks(tmp_path):
+    """Triton reads a kernel's source from its file."""
+    pytest.importorskip("triton")
+    _, example = blocks("docs/kernels.md", "python")
+    (tmp_path / "example.py").write_text(example)
+    assert runpy.run_path(str(tmp_path / "example.py"))["plan"].outputs == ["x"]
 
 
 @pytest.mark.fast
