@@ -21,16 +21,22 @@ class Raw:
     bits: int
 
     def __post_init__(self) -> None:
-        if not 0 <= self.bits < 2**32:
-            raise InputError(f"a raw word is from 0 to 2**32 - 1, not {self.bits}")
+        if not (isinstance(self.bits, int | np.integer) and 0 <= self.bits < 2**32):
+            raise InputError(f"a raw word is from 0 to 2**32 - 1, not {self.bits!r:.80}")
 
 
 Value: TypeAlias = float | np.floating[Any] | np.integer[Any] | Raw
-_VALUE_TYPES = (float, int, np.number, Raw)
+_NUMBER_TYPES = (float, int, np.number, np.bool_)
+_VALUE_TYPES = (*_NUMBER_TYPES, Raw)
 
 
 def bits_of(value: Value) -> int:
-    return int(value.bits if isinstance(value, Raw) else np.float32(value).view(np.uint32))
+    if isinstance(value, Raw):
+        return int(value.bits)
+    number = value[()] if isinstance(value, np.ndarray) else value  # an array may have no axes
+    if not isinstance(number, _NUMBER_TYPES):
+        raise InputError(f"a literal is one number or a Raw, not {type(value).__name__}")
+    return int(np.float32(number).view(np.uint32))
 
 
 class Instructions(ABC, Generic[Word]):
