@@ -111,7 +111,23 @@ def test_a_new_entry_has_fresh_seeds_and_no_evidence(name, tmp_path):
     new.create(first, name)
     new.create(second, name)
     assert not {*load(first).manifest.seeds} & {*load(second).manifest.seeds}
-    assert (load(first).manifest.name, len(load(first).draws)) == ("a", 11)
+    entry = load(first)
+    assert (entry.manifest.name, len(entry.draws)) == ("a", entry.manifest.tier.draws)
     assert not (first / "evidence").exists()
     with pytest.raises(InputError, match="not an empty folder"):
         new.create(first)
+
+
+def test_a_copy_has_its_own_name_and_seeds_however_the_manifest_was_typed(tmp_path, monkeypatch):
+    typed = (
+        "name='Theirs'\n  'contributors' = ['A [B]']\ntier = 'small'  # kept\n"
+        "accuracy_target = 60\nseeds=[  # [fresh]\n  1,\n  2,\n]\n[params]\nname = 'kept'"
+    )
+    content = typed.replace("\n", "\r\n").encode("utf-8-sig")
+    source.write({manifest.FILE_NAME: content}, tmp_path / "theirs")
+    monkeypatch.setattr(layout, "shipped_entries", lambda: {"theirs": tmp_path / "theirs"})
+    new.create(tmp_path / "mine", "theirs")
+    mine = load(tmp_path / "mine")
+    assert (mine.manifest.name, mine.manifest.contributors, len(mine.draws)) == ("mine", [], 11)
+    assert mine.manifest.params == {"name": "kept"}
+    assert b"# kept" in mine.files[manifest.FILE_NAME]

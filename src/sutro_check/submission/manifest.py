@@ -1,8 +1,10 @@
 """`submission.toml`: what an entry is, and what it claims."""
 
+import json
 import math
 import tomllib
 from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
@@ -88,6 +90,31 @@ def check_seeds(manifest: Manifest) -> None:
             raise InputError(
                 f"{FILE_NAME}: seeds must be distinct, and {seed} is there {count} times"
             )
+
+
+def with_values(content: bytes, values: Mapping[str, object]) -> bytes:
+    """A valid manifest with other values for top-level keys that it has, and the rest as typed."""
+    edited, in_a_table = [], False
+    for text, stated in _statements(content.decode("utf-8-sig")):
+        in_a_table |= text.lstrip().startswith("[")
+        for key in stated.keys() & values.keys():
+            if not in_a_table and stated[key] != values[key]:
+                text = f"{key} = {json.dumps(values[key], ensure_ascii=False)}\n"
+        edited.append(text)
+    return "".join(edited).encode(errors="replace")
+
+
+def _statements(document: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each shortest run of lines that is TOML by itself, and what it says."""
+    text = ""
+    for line in document.removesuffix("\n").split("\n"):
+        text += f"{line}\n"
+        try:
+            stated = tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            continue
+        yield text, stated
+        text = ""
 
 
 def _check_values(manifest: Manifest) -> None:

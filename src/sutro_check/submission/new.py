@@ -1,7 +1,5 @@
 """Starts an entry, from the template or from a shipped one."""
 
-import json
-import re
 import secrets
 from pathlib import Path
 
@@ -21,12 +19,9 @@ def create(folder: Path, shipped_name: str | None = None) -> None:
     files = template() if shipped_name is None else _shipped(shipped_name)
     tier = manifest.parse(files[manifest.FILE_NAME]).tier
     seeds = secrets.SystemRandom().sample(_SEEDS, tier.draws if tier.seeded else 0)
-    text = files[manifest.FILE_NAME].decode()
-    name = json.dumps(folder.resolve().name[:200], ensure_ascii=False)
-    text = re.sub(r"(?m)^name = .*", lambda _: f"name = {name}", text, count=1)
-    text = re.sub(r"(?m)^contributors = \[[^]]*]", "contributors = []", text, count=1)
-    text = re.sub(r"(?m)^seeds = \[[^]]*]", f"seeds = {seeds}", text, count=1)
-    source.write({**files, manifest.FILE_NAME: text.encode(errors="replace")}, folder)
+    values = {"name": folder.resolve().name[:200], "contributors": [], "seeds": seeds}
+    edited = manifest.with_values(files[manifest.FILE_NAME], values)
+    source.write({**files, manifest.FILE_NAME: edited}, folder)
 
 
 def template() -> dict[str, bytes]:

@@ -1,8 +1,8 @@
 """An entry for the simulated card. Its one kernel is the template's learner, and takes 0.2 ms."""
 
-import re
 from pathlib import Path
 
+from sutro_check.submission.manifest import with_values
 from sutro_check.submission.new import create
 
 TASK_S = 200e-6
@@ -58,6 +58,6 @@ def write(folder: Path, fault_file: Path, claim: str = "bits") -> Path:
     create(folder)
     learner, manifest = folder / "learner.py", folder / "submission.toml"
     learner.write_text(learner.read_text() + _GPU.format(fault_file=str(fault_file), task_s=TASK_S))
-    text = re.sub(r"(?m)^seeds = \[[^]]*]", f"seeds = {[*range(101, 112)]}", manifest.read_text())
+    text = with_values(manifest.read_bytes(), {"seeds": [*range(101, 112)]}).decode()
     manifest.write_text(text.partition("\n[parity]")[0] + f'\n[parity]\ngpu = "{claim}"\n')
     return folder
