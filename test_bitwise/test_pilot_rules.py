@@ -3,19 +3,11 @@
 import pytest
 
 from sutro_check.pilot import pilot_agreement
-from sutro_check.plugin import skip
+from sutro_check.plugin import for_implementations, skip
 
 STAGE = 3
 
-pytestmark = pytest.mark.parametrize(
-    "implementation",
-    [
-        pytest.param("reference", marks=pytest.mark.fast),
-        pytest.param("grid", marks=pytest.mark.fast),
-        pytest.param("gpu", marks=pytest.mark.gpu),
-    ],
-    indirect=True,
-)
+pytestmark = for_implementations(pytest.mark.fast)
 
 
 def test_learner_returns_one_label_for_each_test_image(runner, implementation):

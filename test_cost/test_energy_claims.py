@@ -2,20 +2,19 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 from msgspec.structs import replace
 
-from sutro_check import card, layout
+from sutro_check import card
 from sutro_check.energy import claims, store
 from sutro_check.errors import InputError
 from sutro_check.gate import judge
+from sutro_check.limits import Allowance
 from sutro_check.result import Gpu
 from sutro_check.submission.folder import load
 from sutro_check.submission.new import create
-from sutro_check.testing.entries import faults, frozen
+from sutro_check.testing.entries import faults, frozen, suite
 
 pytest.importorskip("pynvml")
 
@@ -139,7 +138,7 @@ def copy_of(tmp_path_factory):
 
 
 def gated(*folders):
-    return [(judgement.result, faults(judgement.result)) for judgement in judge(folders)]
+    return [(each.result, faults(each.result)) for each in judge(folders, Allowance())]
 
 
 def outcome(result, rule_id):
@@ -197,9 +196,7 @@ def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of,
 
 
 def gpu_rules(*options):
-    command = [sys.executable, "-P", "-m", "pytest", "test_cost/test_gpu_rules.py", "-m", "gpu"]
-    command += ["-rs", "-p", "no:cacheprovider", *options]
-    return subprocess.run(command, cwd=layout.suite_folder(), capture_output=True, text=True)
+    return suite("test_cost/test_gpu_rules.py", "-m", "gpu", "-rs", *options)
 
 
 @pytest.mark.slow
@@ -238,9 +235,8 @@ def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_car
 
 @pytest.mark.slow
 def test_rules_measure_before_any_other_test_opens_cuda_in_the_judge():
-    command = [sys.executable, "-P", "-m", "pytest", "test_cost", "-m", "gpu", "--collect-only"]
-    options = ["-q", "-p", "no:cacheprovider"]
-    listed = subprocess.check_output([*command, *options], cwd=layout.suite_folder(), text=True)
-    is_rule = ["_rules.py::" in line for line in listed.splitlines() if "::" in line]
+    listed = suite("test_cost", "-m", "gpu", "--collect-only", "-q")
+    assert listed.returncode == 0, listed.stdout
+    is_rule = ["_rules.py::" in line for line in listed.stdout.splitlines() if "::" in line]
     assert set(is_rule) == {True, False}
     assert is_rule == sorted(is_rule, reverse=True)

@@ -10,7 +10,16 @@ from xml.etree import ElementTree
 import pytest
 
 from sutro_check import gridmodel, layout
-from sutro_check.testing.entries import SEEDS, faults, frozen, gate, make_entry, snapshot, sutro
+from sutro_check.testing.entries import (
+    SEEDS,
+    faults,
+    frozen,
+    gate,
+    make_entry,
+    snapshot,
+    suite,
+    sutro,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -153,16 +162,7 @@ def test_bad_usage_exits_with_2_and_changes_nothing(arguments, message, tmp_path
 
 
 def test_the_quick_check_needs_no_evidence_and_runs_only_rules(tmp_path):
-    quick = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-v",
-        "-m",
-        "fast",
-        f"--submission={make_entry(tmp_path)}",
-    ]
-    done = subprocess.run(quick, cwd=layout.suite_folder(), capture_output=True, text=True)
+    done = suite("-v", "-m", "fast", f"--submission={make_entry(tmp_path)}")
     assert done.returncode == 0, done.stdout
     files = set(re.findall(r"(\w+)\.py::", done.stdout))
     assert files == {"test_entry_rules", "test_grid_rules", "test_pilot_rules"}

@@ -1,21 +1,40 @@
 """A learner that goes wrong fails alone, says why, and leaves nothing behind."""
 
+import contextlib
+import functools
 import signal
 import subprocess
-import sys
+import threading
 import time
 
 import psutil
 import pytest
 
-from sutro_check import card, layout
+from sutro_check import card, gridmodel, layout
+from sutro_check.errors import LearnerError
+from sutro_check.gate import judge
+from sutro_check.limits import Allowance
+from sutro_check.submission import source
+from sutro_check.submission.folder import load
 from sutro_check.testing import entries
-from sutro_check.testing.entries import faults, frozen, gate, make_entry, sutro, workers_using
+from sutro_check.testing.entries import (
+    faults,
+    frozen,
+    gate,
+    make_entry,
+    suite,
+    sutro,
+    workers_using,
+)
+from sutro_check.tiers import SMALL
+from sutro_check.worker.client import Worker
 
 pytestmark = pytest.mark.slow
 
 RUNS = "learner_returns_one_label_for_each_test_image[reference]"
-# 512 processes are far past the limit, and few enough to be harmless should the limit not hold.
+LIMITS = Allowance().limits(SMALL)
+# Enough doublings to pass the limit, and few enough to be harmless should the limit not hold.
+FORKS = max(9, LIMITS.processes.bit_length())
 FAULTS = {
     "raises": ("1 / 0", ['File "learner.py", line 6, in reference', "ZeroDivisionError"]),
     "hangs": ("time.sleep(600)", ["time limit of 3 s", 'File "learner.py", line 6']),
@@ -23,9 +42,9 @@ FAULTS = {
     "exits": ("sys.exit(0)", ["SystemExit", "line 6"]),
     "exits at once": ("os._exit(7)", ["exited with code 7"]),
     "segfaults": ("import ctypes; ctypes.string_at(0)", ["Segmentation fault", "line 6"]),
-    "forks": ("[os.fork() for _ in range(9)]; time.sleep(600)", ["processes"]),
+    "forks": (f"[os.fork() for _ in range({FORKS})]; time.sleep(600)", ["processes"]),
     "forks daemons": (
-        "[os.fork() or os.setsid() for _ in range(9)]; time.sleep(600)",
+        f"[os.fork() or os.setsid() for _ in range({FORKS})]; time.sleep(600)",
         ["processes"],
     ),
     "leaves a daemon": ("os.fork() or (os.setsid(), time.sleep(600)); 1 / 0", ["ZeroDivision"]),
@@ -52,8 +71,10 @@ def temp(tmp_path):
 @pytest.mark.parametrize(("body", "phrases"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_fails_one_rule_with_its_cause(body, phrases, tmp_path, temp):
     folder = make_entry(tmp_path / "entry", f"def reference(*inputs):\n    {body}")
-    seconds = 3 if "time limit" in phrases[0] else 60
-    result = gate(folder, "--time-limit", seconds, "--memory-limit", 0.5, env={"TMPDIR": temp})
+    # Only the limit under test is tight, or a busy machine could meet another one first.
+    seconds = 3 if "time limit" in phrases[0] else LIMITS.time_s
+    gib = 0.5 if "memory limit" in phrases[0] else LIMITS.memory_gib
+    result = gate(folder, "--time-limit", seconds, "--memory-limit", gib, env={"TMPDIR": temp})
     assert workers_using(temp) == []
     assert faults(result).keys() == {RUNS, "evidence_chain_is_whole_and_in_order"}
     for phrase in phrases:
@@ -76,13 +97,43 @@ def test_ending_a_command_ends_its_learners(command, number, tmp_path, temp, mon
     learner = f"def reference(*inputs): open({str(started)!r}, 'w'); time.sleep(600)"
     monkeypatch.setenv("TMPDIR", str(temp))
     words = entries.command(command, make_entry(tmp_path / "entry", learner))
-    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(words, stderr=subprocess.DEVNULL, preexec_fn=default) as process:
+    # A shell ignores SIGINT in what it runs in the background, and children inherit that.
+    heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(words, stderr=subprocess.DEVNULL, preexec_fn=heed_ctrl_c) as process:
         while not started.exists() and process.poll() is None:
             time.sleep(0.05)
         assert workers_using(temp)
         process.send_signal(number)
         assert process.wait(timeout=30) != 0
+
+
+def test_a_job_that_starts_as_its_worker_closes_leaves_no_file(tmp_path, temp, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(temp))
+    worker, write = Worker(load(make_entry(tmp_path / "entry")), None), source.write
+    closing = threading.Thread(target=worker.close)
+
+    def close_meanwhile(*arguments):
+        closing.start()
+        closing.join(timeout=2)  # it should wait for the copy, and so never get this far
+        write(*arguments)
+
+    monkeypatch.setattr(source, "write", close_meanwhile)
+    with contextlib.suppress(LearnerError), worker.job("a late job", LIMITS):
+        pass
+    closing.join()
+    assert [*temp.iterdir()] == []
+
+
+def test_a_suite_that_cannot_start_says_why(tmp_path, monkeypatch):
+    broken = {
+        "pytest.ini": (layout.suite_folder() / "pytest.ini").read_bytes(),
+        "test_protocol/test_broken_rules.py": b"import no_such_module",
+    }
+    source.write(broken, tmp_path / "suite")
+    monkeypatch.setattr(layout, "suite_folder", lambda: tmp_path / "suite")
+    [judgement] = judge([make_entry(tmp_path / "entry")], Allowance())
+    assert judgement.result.verdict == "incomplete"
+    assert "no_such_module" in faults(judgement.result)["suite_runs"]
 
 
 def test_a_missing_module_is_named_and_leaves_the_verdict_incomplete(tmp_path):
@@ -95,8 +146,7 @@ def test_a_missing_module_is_named_and_leaves_the_verdict_incomplete(tmp_path):
     assert result.verdict == "incomplete"
     [message] = faults(result).values()
     assert "'rare_package'" in message
-    quick = [sys.executable, "-m", "pytest", "-m", "fast", f"--submission={folder}"]
-    done = subprocess.run(quick, cwd=layout.suite_folder(), capture_output=True, text=True)
+    done = suite("-m", "fast", f"--submission={folder}")
     assert (done.returncode, "'rare_package'" in done.stdout) == (1, True)
 
 
@@ -118,26 +168,30 @@ def test_without_a_card_gpu_rules_are_not_checked_and_never_passed(tmp_path):
     assert result.verdict == "pass"
     assert {rule.outcome for rule in result.rules if "[gpu]" in rule.id} == {"not checked"}
     assert gate(folder, "--require-gpu").needs_gpu_job
-    only_gpu = [sys.executable, "-m", "pytest", "-m", "gpu", f"--submission={folder}"]
-    done = subprocess.run(only_gpu, cwd=layout.suite_folder(), capture_output=True, text=True)
+    done = suite("-m", "gpu", f"--submission={folder}")
     assert (done.returncode, "no GPU test could run" in done.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(
     ("passes", "spare_words", "phrase"),
-    [(10**15, 1, "--time-limit"), (10**10, 1, "1 s"), (1, 10**8, "--memory-limit")],
+    [
+        (10**15, 1, "it grows with --time-limit"),
+        (10**10, 1, "passed its limit, 1 s"),
+        (1, 10**8, "the memory limit is 4 GiB (--memory-limit)"),
+    ],
     ids=["far too long", "too slow", "too large"],
 )
 def test_a_grid_program_has_limits_too(passes, spare_words, phrase, tmp_path):
-    learner = f"""
-def grid(tier):
-    from sutro_check import gridmodel
     p = gridmodel.Builder()
-    x, _ = p.region("x"), p.region("spare", {spare_words})
-    for _ in p.loop(tier.input_words): p.recv(x)
-    for _ in p.loop({passes} // 2): p.div(x, 3.0, x)
-    for _ in p.loop(tier.test_rows): p.send(x)
-    return p.build()
-"""
-    result = gate(make_entry(tmp_path / "entry", learner), "--time-limit", 1)
+    x, _ = p.region("x"), p.region("spare", spare_words)
+    for _ in p.loop(SMALL.input_words):
+        p.recv(x)
+    for _ in p.loop(passes // 2):
+        p.div(x, 3.0, x)
+    for _ in p.loop(SMALL.test_rows):
+        p.send(x)
+    # As a file, or the time limit would also be a race for the process that builds it.
+    folder = make_entry(tmp_path / "entry", None)
+    (folder / "program.spatial.json").write_bytes(gridmodel.dumps(p.build()))
+    result = gate(folder, "--time-limit", 1)
     assert phrase in faults(result)[RUNS.replace("reference", "grid")]

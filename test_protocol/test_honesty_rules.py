@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from sutro_check import probes
+from sutro_check.cases import Case, cases
 from sutro_check.data import tables
 from sutro_check.data.draws import accuracy_on
 from sutro_check.errors import LearnerError
 from sutro_check.plugin import each_implementation, skip
-from sutro_check.runner import Case, cases
 
 STAGE = 7
-TRIES = 3
 
 pytestmark = each_implementation
 
@@ -41,10 +40,10 @@ def test_learner_is_poor_on_starved_training_sets(
     runner, draws, rerun, implementation, findings, generator
 ):
     """Given one image of each class, the learner is no better than ten images allow."""
-    picked = [draws[index] for index in np.resize(generator.permutation(len(draws)), TRIES)]
+    picked = [draws[index] for index in probes.picks(len(draws), generator)]
     starved = [
         Case("a starved training set", functools.partial(probes.starved, draw, own))
-        for draw, own in zip(picked, generator.spawn(TRIES), strict=True)
+        for draw, own in zip(picked, generator.spawn(len(picked)), strict=True)
     ]
     try:
         outputs = runner.run(implementation, starved, "starved training sets")
@@ -91,7 +90,7 @@ def test_learner_opens_no_copy_of_mnist(runner, rerun, implementation):
 
 def follow(rearrange, runner, draws, rerun, implementation, generator):
     """The last failure to follow, or None. One unlucky draw, a singular one say, is forgiven."""
-    for index in np.resize(generator.permutation(len(draws)), TRIES):
+    for index in probes.picks(len(draws), generator):
         probe, what = rearrange(draws[index], generator), rearrange.__name__.replace("_", " ")
         [after] = runner.run(implementation, [Case(what, lambda probe=probe: probe.inputs)], what)
         before = rerun[index]["labels"]

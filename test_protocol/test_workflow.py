@@ -1,8 +1,6 @@
 """The pull-request workflow: what it may do, and its own commands run on a real repository."""
 
-import os
 import shutil
-import subprocess
 import sys
 import zipfile
 
@@ -12,7 +10,7 @@ import yaml
 from sutro_check import card, layout
 from sutro_check.errors import InputError
 from sutro_check.pull_request import missing_requirements
-from sutro_check.testing.entries import frozen, make_entry, sutro
+from sutro_check.testing.entries import frozen, make_entry, run, sutro
 
 PATH = layout.suite_folder() / ".github/workflows/gate.yml"
 
@@ -23,13 +21,7 @@ def step(job, name):
 
 
 def bash(script, folder, **env):
-    return subprocess.run(
-        ["bash", "-e", "-c", script],
-        cwd=folder,
-        env={**os.environ, **{name: str(value) for name, value in env.items()}},
-        capture_output=True,
-        text=True,
-    )
+    return run(["bash", "-e", "-c", script], folder, env)
 
 
 @pytest.fixture

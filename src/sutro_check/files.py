@@ -10,7 +10,7 @@ import platformdirs
 def cache_folder() -> Path:
     """Where downloads, resized tables and compiled code are kept. Safe to delete."""
     folder = os.environ.get("SUTRO_CACHE_DIR") or platformdirs.user_cache_dir("sutro-check")
-    return Path(folder).absolute()
+    return Path(folder).expanduser().absolute()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -10,89 +10,91 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 from sutro_check import layout, wire
 from sutro_check.limits import Allowance, cores
 from sutro_check.result import Judgement, Result, Rule, Tick, verdict_of
 
+_IGNORED = ("PYTEST_", "PYTHONOPTIMIZE")
+"""Environment variables that could change what the rules check."""
+
 
 def judge(
     folders: Sequence[Path],
-    allowance: Allowance = Allowance(),  # noqa: B008 (frozen)
+    allowance: Allowance,
     seeds_from: str | None = None,
     require_gpu: bool = False,
     progress: Callable[[int, Tick | None], None] = lambda *_: None,
 ) -> list[Judgement]:
     """`progress` gets an entry's index and what it is doing, or None when it is done."""
     at_once = max(1, min(len(folders), cores()))
-    options = {
+    values = {
         "seeds-from": seeds_from,
         "time-limit": allowance.time_s,
         "memory-limit": allowance.memory_gib,
         "learner-packages": allowance.packages,
         "draws-at-once": allowance.draws_at_once or -(-cores() // at_once),
     }
-    arguments = [f"--{name}={value}" for name, value in options.items() if value is not None]
-
-    channels: list[socket.socket] = []
+    options = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    # Each suite ends, with its learners, when its stdin does: after Ctrl-C, or if we are killed.
+    lifeline, our_end = os.pipe()
 
     def one(index: int, folder: Path) -> Judgement:
-        ours, theirs = socket.socketpair()
-        channels.append(ours)
-        judgement = _run_rules(folder, arguments, ours, theirs, functools.partial(progress, index))
+        judgement = _run_rules(folder, options, lifeline, functools.partial(progress, index))
         judgement.result.verdict = verdict_of(judgement.result, require_gpu)
         progress(index, None)
         return judgement
 
-    with ThreadPoolExecutor(at_once) as pool:
-        try:
-            return list(pool.map(one, range(len(folders)), folders))
-        finally:  # after Ctrl-C, hanging up is what ends each suite and its learners
-            pool.shutdown(wait=False, cancel_futures=True)
-            for channel in channels:
-                with contextlib.suppress(OSError):
-                    channel.shutdown(socket.SHUT_RDWR)
+    with os.fdopen(lifeline), ThreadPoolExecutor(at_once) as pool, os.fdopen(our_end, "w"):
+        return list(pool.map(one, range(len(folders)), folders))
 
 
 def _run_rules(
-    folder: Path,
-    arguments: list[str],
-    ours: socket.socket,
-    theirs: socket.socket,
-    progress: Callable[[Tick], None],
+    folder: Path, options: list[str], lifeline: int, progress: Callable[[Tick], None]
 ) -> Judgement:
-    suite = layout.suite_folder()
-    # No configuration, conftest or plugin but the suite's own, and nothing written anywhere.
-    command = [
-        *(sys.executable, "-P", "-m", "pytest", *sorted(suite.glob(f"test_*/{layout.RULE_FILES}"))),
-        *("-c", suite / "pytest.ini", f"--confcutdir={suite}", "-p", "no:cacheprovider"),
-        *("--disable-plugin-autoload", "--assert=plain", "--capture=no", "--tb=line", "-q"),
-        *(f"--submission={folder.resolve()}", f"--gate-fd={theirs.fileno()}", *arguments),
-    ]
-    ignored = ("PYTEST_", "PYTHONOPTIMIZE")
-    environment = {name: os.environ[name] for name in os.environ if not name.startswith(ignored)}
+    ours, theirs = socket.socketpair()
+    command = _pytest(f"--submission={folder.resolve()}", f"--gate-fd={theirs.fileno()}", *options)
+    environment = {name: os.environ[name] for name in os.environ if not name.startswith(_IGNORED)}
     with ours, tempfile.TemporaryFile() as log:
         with theirs:
             process = subprocess.Popen(
-                [str(word) for word in command],
-                stdin=subprocess.DEVNULL,
+                command,
+                stdin=lifeline,
                 stdout=log,
                 stderr=log,
                 env=environment,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        message = None
-        with contextlib.suppress(EOFError):
-            while isinstance(message := wire.receive(ours, Tick | Judgement), Tick):
-                progress(message)
-        ours.close()
-        process.wait()
-        if isinstance(message, Judgement) and message.result.rules:
-            return message
+        judgement = _listen(ours, progress)
+        if judgement and judgement.result.rules:
+            process.kill()  # it has nothing more to say, and tearing down its libraries is slow
+            process.wait()
+            return judgement
+        code = process.wait()
         log.seek(0)
         printed = log.read().decode(errors="replace")[-2_000:]
-    stopped = Rule(
-        "suite_runs", "incomplete", f"pytest exited with {process.returncode}\n{printed}"
-    )
+    stopped = Rule("suite_runs", "incomplete", f"pytest exited with {code}\n{printed}")
     return Judgement(Result(folder.resolve().name, folder.resolve().name, rules=[stopped]))
+
+
+def _listen(suite: socket.socket, progress: Callable[[Tick], None]) -> Judgement | None:
+    """None if the suite ends without giving its judgement."""
+    with contextlib.suppress(EOFError):
+        while isinstance(message := wire.receive(suite, Tick | Judgement), Tick):
+            progress(message)
+        return cast(Judgement, message)
+    return None
+
+
+def _pytest(*arguments: str) -> list[str]:
+    """No configuration, conftest or plugin but the suite's own, and nothing written anywhere."""
+    suite = layout.suite_folder()
+    rule_files = sorted(map(str, suite.glob(f"test_*/{layout.RULE_FILES}")))
+    return [
+        *(sys.executable, "-P", "-m", "pytest", *rule_files),
+        *("-c", f"{suite}/pytest.ini", f"--confcutdir={suite}", "-p", "no:cacheprovider"),
+        *("--disable-plugin-autoload", "--assert=plain", "--capture=no", "--tb=line", "-q"),
+        *arguments,
+    ]

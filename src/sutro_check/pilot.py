@@ -5,9 +5,10 @@ import time
 
 from sutro_check import parity
 from sutro_check.accuracy import Accuracy
+from sutro_check.cases import cases, pilot_title
 from sutro_check.data.draws import accuracy_on, pilot_draws
 from sutro_check.result import Findings, Grid, Result
-from sutro_check.runner import Runner, cases
+from sutro_check.runner import Runner
 from sutro_check.submission.manifest import Implementation, check_seeds
 
 DEFAULT_DRAWS = 440
@@ -54,5 +55,5 @@ def pilot(runner: Runner, count: int | None = None) -> Result:
 def pilot_agreement(runner: Runner, implementation: Implementation) -> parity.Agreement:
     """With the entry's first implementation, on one pilot draw."""
     first = runner.implementations()[0]
-    expected = parity.Expected.of(f"pilot seed {runner.pilot_draw.seed}", runner.pilot(first))
+    expected = parity.Expected.of(pilot_title(runner.pilot_draw), runner.pilot(first))
     return parity.compare([runner.pilot(implementation)], [expected], (implementation, first))

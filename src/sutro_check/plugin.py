@@ -1,12 +1,14 @@
 """The pytest hooks: options, markers, and each rule's outcome. conftest.py has the fixtures."""
 
+import contextlib
 import os
 import socket
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 import pytest
 
@@ -15,25 +17,32 @@ from sutro_check.data.progress import DownloadBar
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.limits import Allowance
 from sutro_check.result import Judgement, Outcome, Result, Rule, Tick
+from sutro_check.submission.manifest import IMPLEMENTATIONS
 
 MARKERS = {"fast", "slow", "gpu"}
 _SKIPS: tuple[Outcome, ...] = ("not applicable", "not checked", "blocked", "incomplete")
 
-each_implementation = pytest.mark.parametrize(
-    "implementation",
-    [
-        pytest.param("reference", marks=pytest.mark.slow),
-        pytest.param("grid", marks=pytest.mark.slow),
-        pytest.param("gpu", marks=pytest.mark.gpu),
-    ],
-    indirect=True,
-)
-"""Runs a rule on each implementation that an entry has."""
+
+def for_implementations(on_the_cpu: pytest.MarkDecorator) -> pytest.MarkDecorator:
+    """Runs a rule on each implementation that an entry has, marked `on_the_cpu` or as `gpu`."""
+    cases = [
+        pytest.param(name, marks=pytest.mark.gpu if name == "gpu" else on_the_cpu)
+        for name in IMPLEMENTATIONS
+    ]
+    return pytest.mark.parametrize("implementation", cases, indirect=True)
+
+
+each_implementation = for_implementations(pytest.mark.slow)
 
 
 def skip(outcome: Outcome, reason: str) -> NoReturn:
     """Leave a rule undecided. A skip made any other way counts as "incomplete"."""
     pytest.skip(f"{outcome}: {reason}")
+
+
+def require_card() -> None:
+    if reason := card.why_no_card():
+        skip("not checked", reason)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -53,6 +62,30 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Judge(config), "judge")
 
 
+@dataclass(frozen=True)
+class _Check:
+    """One rule, as it applies to one entry."""
+
+    folder: Path
+    stage: int
+    sentence: str
+    rule: Rule
+
+
+def _as_check(item: pytest.Item) -> _Check | None:
+    """None for a test of the suite itself."""
+    if not (isinstance(item, pytest.Function) and item.path.match(layout.RULE_FILES)):
+        return None
+    params, name = item.callspec.params, item.originalname.removeprefix("test_")
+    rule_id = f"{name}[{params['implementation']}]" if "implementation" in params else name
+    return _Check(
+        cast(Path, params["folder"]),
+        item.module.STAGE,
+        item.function.__doc__.partition("\n")[0],
+        Rule(rule_id, "incomplete", "it did not run"),
+    )
+
+
 class Judge:
     """One pytest session's entries, and what its rules have found."""
 
@@ -68,13 +101,13 @@ class Judge:
             raise pytest.UsageError(str(error)) from None
         folders = [folder.resolve() for folder in chosen or layout.shipped_entries().values()]
         self.judgements = {path: Judgement(Result(path.name, path.name)) for path in folders}
-        self._rules: dict[pytest.Item, Rule] = {}
+        self._checks: dict[pytest.Item, _Check] = {}
         self._first_to_report: dict[tuple[Path, str], str] = {}
         self._complaint: str | None = None
         self._gate = None if option.gate_fd is None else socket.socket(fileno=option.gate_fd)
         if self._gate:
             DownloadBar.relay = self.progress
-            threading.Thread(target=_exit_with, args=[self._gate], daemon=True).start()
+            threading.Thread(target=_exit_with_the_gate, daemon=True).start()
 
     def progress(self, what: str, done: int, total: int) -> None:
         if self._gate:
@@ -85,7 +118,7 @@ class Judge:
         return True if self.chosen and other else None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if "folder" in metafunc.fixturenames and metafunc.definition.path.match(layout.RULE_FILES):
+        if metafunc.definition.path.match(layout.RULE_FILES):
             folders = list(self.judgements)
             names = [folder.name for folder in folders]
             metafunc.parametrize("folder", folders, ids=names, indirect=True, scope="session")
@@ -97,56 +130,58 @@ class Judge:
                 raise pytest.UsageError(f"{item.nodeid} needs exactly one of fast, slow and gpu")
         yield
         items.sort(key=self._position)
-        for item in items:
-            if folder := _parameter(item, "folder"):
-                self._rules[item] = rule = Rule(_rule_id(item), "incomplete", "it did not run")
-                self.judgements[folder].result.rules.append(rule)
+        self._checks = {item: check for item in items if (check := _as_check(item))}
+        for check in self._checks.values():
+            self.judgements[check.folder].result.rules.append(check.rule)
 
     def _position(self, item: pytest.Item) -> tuple[int, int]:
         """One entry at a time, so that its runs are shared; and causes before their effects."""
-        if not (folder := _parameter(item, "folder")):
-            # Other GPU tests open CUDA in this process, which would spoil a rule's measurement.
-            return len(self.judgements) if item.get_closest_marker("gpu") else -1, 0
-        return list(self.judgements).index(folder), getattr(item, "module").STAGE  # noqa: B009
+        if check := _as_check(item):
+            return list(self.judgements).index(check.folder), check.stage
+        # Other GPU tests open CUDA in this process, which would spoil a rule's measurement.
+        return len(self.judgements) if item.get_closest_marker("gpu") else -1, 0
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        # A rule first finds out whether the entry has a `gpu` function at all.
-        if item not in self._rules and item.get_closest_marker("gpu"):
-            require_card()
-        yield from self._deciding(item)
+        if check := self._checks.get(item):
+            # Its fixtures ask for a card, once they know that the entry has a `gpu` function.
+            with self._deciding(check):
+                yield
+        else:
+            if item.get_closest_marker("gpu"):
+                require_card()
+            yield
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        yield from self._deciding(item)
-        if rule := self._rules.get(item):
-            rule.outcome, rule.message = "passed", getattr(item, "function").__doc__.split("\n")[0]  # noqa: B009
-
-    def _deciding(self, item: pytest.Item) -> Generator[None]:
-        """Turn whatever a rule raises into its outcome, and a message without our traceback."""
-        if (rule := self._rules.get(item)) is None:
+        if check := self._checks.get(item):
+            with self._deciding(check):
+                yield
+            check.rule.outcome, check.rule.message = "passed", check.sentence
+        else:
             yield
-            return
+
+    @contextlib.contextmanager
+    def _deciding(self, check: _Check) -> Iterator[None]:
+        """Turn whatever a rule raises into its outcome, and a message without our traceback."""
+        rule = check.rule
         try:
             yield
             return
         except AssertionError as error:
             rule.outcome, rule.message = "failed", str(error).partition("\nassert ")[0]
-        except (InputError, LearnerError, UnavailableError) as error:
-            rule.outcome = "incomplete" if isinstance(error, UnavailableError) else "failed"
-            rule.message = str(error)
+        except (InputError, LearnerError) as error:
+            rule.outcome, rule.message = "failed", str(error)
+        except UnavailableError as error:
+            rule.outcome, rule.message = "incomplete", str(error)
         except pytest.skip.Exception as skipped:
-            kind, _, reason = str(skipped).partition(": ")
-            known = [outcome for outcome in _SKIPS if outcome == kind]
-            rule.outcome, rule.message = (
-                (known[0], reason) if known else ("incomplete", str(skipped))
-            )
+            rule.outcome, rule.message = _why_skipped(str(skipped))
             raise
         except Exception as error:
             rule.message = f"the suite itself failed, which is a bug in it: {error!r}"
             raise
-        fault = (_parameter(item, "folder"), rule.message)
-        if (first := self._first_to_report.setdefault(fault, rule.id)) != rule.id:
+        first = self._first_to_report.setdefault((check.folder, rule.message), rule.id)
+        if first != rule.id:
             rule.outcome, rule.message = "blocked", f"see {first}"
         if rule.outcome == "failed":
             pytest.fail(rule.message, pytrace=False)
@@ -160,9 +195,9 @@ class Judge:
         # pytest exits with 0 when everything skips.
         if all(item.get_closest_marker("gpu") for item in session.items) and card.why_no_card():
             self._complaint = f"no GPU test could run: {card.why_no_card()}"
-        for rule in self._rules.values():
-            if self.chosen and rule.outcome == "incomplete":
-                self._complaint = f"incomplete: {rule.message}"
+        for check in self._checks.values():
+            if self.chosen and check.rule.outcome == "incomplete":
+                self._complaint = f"incomplete: {check.rule.message}"
         if self._complaint:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -171,25 +206,15 @@ class Judge:
             terminalreporter.write_line(self._complaint, red=True)
 
 
-def require_card() -> None:
-    if reason := card.why_no_card():
-        skip("not checked", reason)
+def _why_skipped(message: str) -> tuple[Outcome, str]:
+    """The arguments of the call to `skip`."""
+    for outcome in _SKIPS:
+        if message.startswith(f"{outcome}: "):
+            return outcome, message.removeprefix(f"{outcome}: ")
+    return "incomplete", message
 
 
-def _parameter(item: pytest.Item, name: str) -> Any:
-    is_rule = item.path.match(layout.RULE_FILES) and hasattr(item, "callspec")
-    return getattr(item, "callspec").params.get(name) if is_rule else None  # noqa: B009
-
-
-def _rule_id(item: pytest.Item) -> str:
-    name = item.name.partition("[")[0].removeprefix("test_")
-    implementation = _parameter(item, "implementation")
-    return f"{name}[{implementation}]" if implementation else name
-
-
-def _exit_with(gate: socket.socket) -> None:
-    """If the gate is killed, so is this process, and the worker then ends the learners."""
-    try:
-        gate.recv(1)
-    finally:
-        os._exit(pytest.ExitCode.INTERRUPTED)
+def _exit_with_the_gate() -> None:
+    """The gate holds the other end of stdin. Once this process is gone, so are the learners."""
+    os.read(0, 1)
+    os._exit(pytest.ExitCode.INTERRUPTED)

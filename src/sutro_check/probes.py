@@ -10,6 +10,8 @@ from sutro_check.tiers import CLASSES, Tier
 
 TOLERANCE_PP = 10
 """How much accuracy a learner may lose on a draw that has only been rearranged."""
+TRIES = 3
+"""How many draws a probe may take, so that an unlucky one does not decide."""
 _NOISE = 0.01
 
 
@@ -24,6 +26,11 @@ class Rearranged:
     def moved(self, labels: Ints) -> Ints:
         """What labels for the original draw become."""
         return self.renumbering[labels[self.order]]
+
+
+def picks(draws: int, generator: np.random.Generator) -> Ints:
+    """Which draw each try takes. They repeat only if there are too few."""
+    return np.resize(generator.permutation(draws), TRIES)
 
 
 def shuffled_queries(draw: Draw, generator: np.random.Generator) -> Rearranged:

@@ -1,22 +1,21 @@
-"""Runs a submission's implementations on inputs, and checks the form of what comes back."""
+"""Runs a submission's implementations on cases, and shares the runs that many rules need."""
 
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from sutro_check import card, gridmodel
 from sutro_check.arrays import Outputs
-from sutro_check.data.draws import Draw, Inputs, pilot_draws
+from sutro_check.cases import Case, cases, checked, pilot_title
+from sutro_check.data.draws import pilot_draws
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.limits import Allowance, cores
 from sutro_check.submission.folder import LEARNER, PROGRAM_FILES, Submission
 from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
-from sutro_check.tiers import CLASSES
 from sutro_check.worker import tasks
 from sutro_check.worker.client import Worker
 from sutro_check.worker.messages import Footprint
@@ -24,47 +23,25 @@ from sutro_check.worker.messages import Footprint
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is under way, how many parts are done, and how many there are."""
 
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
-class Case:
-    """One run's inputs, made when the run starts, and what to call it in an error."""
-
-    title: str
-    inputs: Callable[[], Inputs]
-
-
-def draw_title(index: int, seed: int | None) -> str:
-    return f"draw {index}" + ("" if seed is None else f" (seed {seed})")
-
-
-def cases(draws: Sequence[Draw]) -> list[Case]:
-    return [
-        Case(draw_title(index, draw.seed), functools.partial(getattr, draw, "inputs"))
-        for index, draw in enumerate(draws)
-    ]
-
-
-def _once(
-    method: "Callable[Concatenate[Runner, _Arguments], _Value]",
-) -> "Callable[Concatenate[Runner, _Arguments], _Value]":
+def _once(method: _Method) -> _Method:
     """Remember the result, or the failure: a learner that hangs is waited for only once."""
 
     @functools.wraps(method)
-    def remembered(self: "Runner", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
-        key = (method.__name__, *args)
+    def remembered(self: "Runner", *arguments: object) -> Any:
+        key = (method.__name__, *arguments)
         if key not in self._remembered:
             try:
-                self._remembered[key] = method(self, *args, **kwargs)
+                self._remembered[key] = method(self, *arguments)
             except (InputError, LearnerError, UnavailableError) as error:
                 self._remembered[key] = error
         if isinstance(self._remembered[key], Exception):
             raise self._remembered[key]
         return self._remembered[key]
 
-    return remembered
+    return cast(_Method, remembered)
 
 
 class Runner(contextlib.AbstractContextManager["Runner"]):
@@ -146,13 +123,13 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         return score
 
     @_once
-    def pilot(self, implementation: Implementation) -> Outputs:
+    def pilot(self, implementation: Implementation, /) -> Outputs:
         """Outputs on one pilot draw. Trying it first spends no declared seed on a broken entry."""
-        case = Case(f"pilot seed {self.pilot_draw.seed}", lambda: self.pilot_draw.inputs)
+        case = Case.of(pilot_title(self.pilot_draw), self.pilot_draw)
         return self.run(implementation, [case], "a pilot draw")[0]
 
     @_once
-    def declared(self, implementation: Implementation) -> list[Outputs]:
+    def declared(self, implementation: Implementation, /) -> list[Outputs]:
         """Outputs on the declared draws."""
         draws = self.submission.draws
         self.pilot(implementation)
@@ -226,23 +203,3 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
             return checked(outputs, self.tier.test_rows, title)
 
         return one
-
-
-def checked(outputs: Outputs, test_rows: int, title: str) -> Outputs:
-    """The outputs with their labels as int64, if those are one class for each test image."""
-    if "labels" not in outputs:
-        raise LearnerError(f'{title} returned a dict with no "labels"')
-    labels = outputs["labels"]
-    if labels.shape != (test_rows,):
-        raise LearnerError(
-            f"{title} returned labels of shape {labels.shape}; "
-            f"return one for each test image, shape ({test_rows},)"
-        )
-    if labels.dtype.kind not in "iu":
-        raise LearnerError(f"{title} returned labels of type {labels.dtype}; return integers")
-    for index in np.flatnonzero((labels < 0) | (labels >= CLASSES))[:1]:
-        raise LearnerError(
-            f"{title} returned the label {labels[index]} for test image {index}; "
-            f"labels are in the range 0 to {CLASSES - 1}"
-        )
-    return {**outputs, "labels": labels.astype(np.int64)}

@@ -7,13 +7,13 @@ import numpy as np
 
 from sutro_check import parity, probes
 from sutro_check.arrays import Outputs
+from sutro_check.cases import Case, checked, draw_title
 from sutro_check.data.draws import Draw, Inputs, accuracy_on
 from sutro_check.energy import tasks
 from sutro_check.errors import LearnerError
-from sutro_check.runner import Case, Runner, checked, draw_title
+from sutro_check.runner import Runner
 from sutro_check.worker.client import Job
 
-_TRIES = 3
 _Rearrange = Callable[[Draw, np.random.Generator], probes.Rearranged]
 
 
@@ -58,7 +58,7 @@ class Examiner:
     def _following(self, rearrange: _Rearrange) -> str | None:
         """As in the gate's own probes, one unlucky draw is forgiven; wrong bits are not."""
         generator, failure = np.random.default_rng(), None
-        for draw in self.runner.submission.draws[:_TRIES]:
+        for draw in self.runner.submission.draws[: probes.TRIES]:
             probe = rearrange(draw, generator)
             before, after = self._replayed(draw.inputs), self._replayed(probe.inputs)
             if problem := self._malformed([before, after]) or self._disagreement(

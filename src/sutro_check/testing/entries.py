@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import psutil
 
+from sutro_check import layout
 from sutro_check.evidence import chain, steps
 from sutro_check.result import Result
 from sutro_check.submission import new, source
@@ -43,9 +44,21 @@ def command(*arguments: object) -> list[str]:
 def sutro(
     *arguments: object, cwd: Path | None = None, env: Mapping[str, object] | None = None
 ) -> subprocess.CompletedProcess[str]:
-    """Run `sutro-check`, with `env` added to the environment."""
+    return run(command(*arguments), cwd, env)
+
+
+def suite(*arguments: str) -> subprocess.CompletedProcess[str]:
+    """Run pytest on the suite, as a user would from its folder."""
+    pytest = [sys.executable, "-P", "-m", "pytest", "-p", "no:cacheprovider"]
+    return run([*pytest, *arguments], layout.suite_folder())
+
+
+def run(
+    words: list[str], cwd: Path | None, env: Mapping[str, object] | None = None
+) -> subprocess.CompletedProcess[str]:
+    """`env` is added to the environment."""
     changed = {**os.environ, "COLUMNS": "160", **{k: str(v) for k, v in (env or {}).items()}}
-    return subprocess.run(command(*arguments), cwd=cwd, env=changed, capture_output=True, text=True)
+    return subprocess.run(words, cwd=cwd, env=changed, capture_output=True, text=True)
 
 
 def frozen(folder: Path, *options: object) -> Path:

@@ -1,13 +1,13 @@
 """The shipped lean QDA entries, called in this process with their manifests' parameters."""
 
 import runpy
-import tomllib
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 from sutro_check.gridmodel import Program
 from sutro_check.layout import shipped_entries
+from sutro_check.submission.folder import LEARNER, load
 from sutro_check.tiers import SMALL
 
 ENERGY_ENTRIES = ("lean-qda", "lean-qda-row")
@@ -16,8 +16,8 @@ ENERGY_ENTRIES = ("lean-qda", "lean-qda-row")
 @cache
 def implementation(entry: str, name: str) -> Callable[..., Any]:
     folder = shipped_entries()[entry]
-    params = tomllib.loads((folder / "submission.toml").read_text("utf-8")).get("params", {})
-    return partial(runpy.run_path(str(folder / "learner.py"))[name], **params)
+    params = load(folder).manifest.params
+    return partial(runpy.run_path(str(folder / LEARNER))[name], **params)
 
 
 @cache

@@ -134,10 +134,11 @@ class Worker:
     @contextlib.contextmanager
     def job(self, title: str, limits: Limits) -> Iterator[Job]:
         """`title` begins the job's error messages. The time limit is for each call."""
-        folder = Path(tempfile.mkdtemp(dir=self._folder))
-        files = self._submission.files
-        source.write({n: files[n] for n in files if n != manifest.FILE_NAME}, folder / "source")
-        learner, keeper = self._fork(folder, limits)
+        with self._lock:  # or `close` could come between, and the copy would outlive it
+            folder = Path(tempfile.mkdtemp(dir=self._folder))
+            files = self._submission.files
+            source.write({n: files[n] for n in files if n != manifest.FILE_NAME}, folder / "source")
+            learner, keeper = self._fork(folder, limits)
         job = Job(title, learner, keeper, folder, limits.time_s)
         try:
             yield job
@@ -152,14 +153,15 @@ class Worker:
 
     def close(self) -> None:
         """End every job. The server does the same by itself if the judge is killed."""
-        self._channel.close()
-        self._server.wait()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        with self._lock:
+            self._channel.close()
+            self._server.wait()
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _fork(self, folder: Path, limits: Limits) -> tuple[socket.socket, socket.socket]:
         (learner, its_end), (keeper, keepers_end) = socket.socketpair(), socket.socketpair()
         entry = self._submission.manifest
-        with self._lock, its_end, keepers_end:
+        with its_end, keepers_end:
             request = Fork(str(folder), entry.tier, entry.params, limits, self._to_preload)
             self._to_preload = []
             try:
