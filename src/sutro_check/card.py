@@ -8,7 +8,8 @@ import sys
 
 from filelock import FileLock
 
-from sutro_check.files import cache_folder
+from sutro_check.errors import UnavailableError
+from sutro_check.files import cache_folder, can_write_in
 
 DEVICE = "cuda"
 """Where a `gpu` function's tensors are: the first card that CUDA_VISIBLE_DEVICES leaves."""
@@ -29,5 +30,6 @@ def why_no_card() -> str | None:
 
 def exclusive() -> FileLock:
     """Hold this while using the card: a second submission on it would spoil a measurement."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    return FileLock(cache_folder() / "card.lock", is_singleton=True)
+    if not can_write_in(folder := cache_folder()):
+        raise UnavailableError(f"{folder} can't be written: set SUTRO_CACHE_DIR to another folder")
+    return FileLock(folder / "card.lock", is_singleton=True)

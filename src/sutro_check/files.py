@@ -13,6 +13,15 @@ def cache_folder() -> Path:
     return Path(folder).expanduser().absolute()
 
 
+def can_write_in(folder: Path) -> bool:
+    """Makes the folder, if it can."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, even after a crash or on a full disk."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import is_jitted
 
-from sutro_check.files import cache_folder
+from sutro_check.files import cache_folder, can_write_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,10 +23,12 @@ def jit(function: Function) -> Function:
     digest = hashlib.sha256()
     for path in sorted(_source_files(function.__globals__)):
         digest.update(path.read_bytes())
-    theirs = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_folder() / "compiled" / "numba" / digest.hexdigest()[:16])
+    folder = cache_folder() / "compiled" / "numba" / digest.hexdigest()[:16]
+    # A cache that can't be written costs only time. numba would try the install, and then raise.
+    compiler = numba.njit(cache=can_write_in(folder), nogil=True, error_model="numpy")
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+        return cast(Function, compiler(function))
     finally:
         numba.config.CACHE_DIR = theirs
 
