@@ -133,7 +133,7 @@ def _run_tape(file: Path, source: Path, target: Path, budget: int) -> None:
     content = io.BytesIO()
     np.save(content, sent)
     write_atomically(target, content.getvalue())
-    print(f"Wrote {sent.size:,} words to {target}")
+    print(f"Wrote {sent.size:,} word{'s' * (sent.size != 1)} to {target}")
 
 
 def _run_draws(file: Path, tier: Tier, seed_range: str | None, budget: int) -> None:

@@ -10,6 +10,8 @@ from sutro_check.views import facts
 from sutro_check.views.text import Table, lines, printable
 
 _COLOURS = {"pass": "green", "fail": "red", "failed": "red", "incomplete": "yellow"}
+_NEVER_FOLDED = ("Implementation",)
+"""Columns whose heading is one long word, and wider than any of their cells."""
 
 
 def console(stderr: bool = False) -> Console:
@@ -67,8 +69,8 @@ def print_table(out: Console, content: Table) -> None:
     heading, rows = content
     if rows:
         table = RichTable(*heading, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for column in table.columns:
-            column.overflow = "fold"
+        for column, title in zip(table.columns, heading, strict=True):
+            column.overflow, column.no_wrap = "fold", title in _NEVER_FOLDED
         for row in rows:
             table.add_row(*(Text(printable(cell)) for cell in row))
         out.print(table, soft_wrap=False)
