@@ -104,7 +104,7 @@ def test_the_files_opcodes_are_the_documented_ones():
         ({"header.json": header(model_spec_commit="0")}, "model_spec_commit must be"),
         ({"header.json": header(regions=[["x", 3], ["x", 3]])}, "two regions have the same name"),
         ({"header.json": header(regions=[["x", 7], ["y", -1]])}, "at least: 'y' has -1"),
-        ({"header.json": header()[:-3] + "[" * 10**6}, "header.json: maximum recursion"),
+        ({"header.json": header()[:-3] + "[" * 10**6}, "header.json: its values are nested too"),
         ({"exposed.npy": bare_npy((2_000_001,), "<u4")}, "the limit is 2,000,000"),
         ({"ops.npy": npy(np.array([print]))}, "ops must be n of uint8, not (1,) of object"),
         ({"ops.npy": bare_npy((10**12,))}, "the limit is 30,000,000"),

@@ -121,7 +121,9 @@ def _read_header(archive: zipfile.ZipFile) -> _Header:
         if (found := msgspec.json.decode(text, type=_Version).format) != FORMAT:
             raise InputError(f"{_HEADER}: format must be {FORMAT!r}, not {found!r:.80}")
         header = msgspec.json.decode(text, type=_Header)
-    except (msgspec.MsgspecError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{_HEADER}: its values are nested too deeply") from None
+    except msgspec.MsgspecError as error:
         raise InputError(f"{_HEADER}: {error!s:.200}") from None
     if header.model_spec_commit != SPEC_COMMIT:
         raise InputError(f"{_HEADER}: model_spec_commit must be {SPEC_COMMIT!r}")
