@@ -103,7 +103,8 @@ def test_the_hash_of_each_compiled_kernels_ptx_is_noted(monkeypatch):
 
     noted = {}
     monkeypatch.setattr(triton.knobs.compilation, "listener", tasks.note_ptx(noted))
-    [compiled] = compiler.compile_plan(fast.plan(SMALL), 80)
+    # No other test uses sm_86, and a kernel that this process already holds calls no listener.
+    [compiled] = compiler.compile_plan(fast.plan(SMALL), 86)
     assert list(noted.values()) == [hashlib.sha256(compiled.ptx.encode()).hexdigest()]
 
 
