@@ -98,3 +98,11 @@ def test_offline_the_verdict_is_incomplete_and_one_message_says_what_to_do(
     assert result.verdict == "incomplete"
     [message] = faults(result).values()
     assert all(part in message for part in ["SUTRO_MNIST_DIR", *(f.name for f in mnist.FILES)])
+
+
+def test_a_cache_that_cannot_be_written_says_where_to_put_the_files(server, tmp_path):
+    server.offer("good")
+    (tmp_path / "cache").touch()
+    with pytest.raises(UnavailableError, match=r"can't be written.*SUTRO_MNIST_DIR"):
+        mnist.read(FILE)
+    assert server.asked == []

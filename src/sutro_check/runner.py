@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, Self, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -58,9 +58,6 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         self._draws_at_once = allowance.draws_at_once or cores()
         self._remembered: dict[tuple[object, ...], Any] = {}
         self._worker: Worker | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._end_jobs()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sutro_check.data.progress import DownloadBar
 from sutro_check.errors import UnavailableError
-from sutro_check.files import cache_folder
+from sutro_check.files import cache_folder, can_write_in
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",
@@ -83,10 +83,8 @@ def _download(file: IdxFile) -> Path:
     import pooch  # slow to import, and most runs download nothing
 
     name, folder = f"{file.name}.gz", cache_folder() / "mnist"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UnavailableError(f"{folder} can't be made ({error.strerror}). {_remedy()}") from None
+    if not can_write_in(folder):
+        raise UnavailableError(f"{folder} can't be written. {_remedy()}")
     pooch.get_logger().setLevel("WARNING")
     with FileLock(folder / f".{name}.lock"):
         for mirror in MIRRORS:
