@@ -3,7 +3,7 @@
 A rule is a test in a file named `test_*_rules.py`. It runs once for each entry, and its
 docstring is the sentence that it enforces. It fails by an assertion, or when what it calls raises
 `InputError` or `LearnerError`. A file's `STAGE` says when its rules run.
-sutro_check/plugin.py has the hooks.
+sutro_check/judge/plugin.py has the hooks.
 """
 
 import os
@@ -14,9 +14,9 @@ import pytest
 
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import source_changes
-from sutro_check.plugin import require_card, skip
-from sutro_check.result import Findings
-from sutro_check.runner import Runner
+from sutro_check.judge.plugin import require_card, skip
+from sutro_check.judge.result import Findings
+from sutro_check.run.runner import Runner
 from sutro_check.submission.folder import load
 from sutro_check.tiers import SMALL
 

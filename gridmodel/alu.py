@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sutro_check.base.jit import jit
 from sutro_check.gridmodel.machine import NAN, OPCODES
-from sutro_check.jit import jit
 
 _COPY, _SELECT = OPCODES["copy"], OPCODES["select"]
 _ADD, _SUB, _MUL, _DIV = (OPCODES[op] for op in ("add", "sub", "mul", "div"))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
-from sutro_check.arrays import Outputs, Words
+from sutro_check.base.arrays import Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import spatial_json

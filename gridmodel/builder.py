@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Instructions, Raw, Value, bits_of
 from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Node, Operand, Region

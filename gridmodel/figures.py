@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel import distances
 from sutro_check.gridmodel.machine import PITCH
 from sutro_check.gridmodel.results import Activity, Traffic

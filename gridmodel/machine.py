@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sutro_check.arrays import Ints
+from sutro_check.base.arrays import Ints
 
 SPEC_COMMIT = "01a0bd5e0d2564825b0f53dd766f763c82dbc7c0"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import matplotlib
 
-from sutro_check.files import write_atomically
+from sutro_check.base.files import write_atomically
 from sutro_check.gridmodel import distances, figures
 from sutro_check.gridmodel.api import Program
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Words
+from sutro_check.base.arrays import Floats, Ints, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score
 from sutro_check.tiers import Tier

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.tiers import Tier
 
 WARP = 32

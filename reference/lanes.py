@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from sutro_check.arrays import Floats
-from sutro_check.jit import jit
+from sutro_check.base.arrays import Floats
+from sutro_check.base.jit import jit
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -6,7 +6,7 @@ ascending order, which is why neither `np.sum` nor `@` will do.
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints
+from sutro_check.base.arrays import Floats, Ints
 
 
 def scaled(images: Floats) -> Floats:

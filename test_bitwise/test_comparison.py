@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from sutro_check import parity
-from sutro_check.arrays import difference
+from sutro_check.base.arrays import difference
+from sutro_check.judge import parity
 
 pytestmark = pytest.mark.fast
 

@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("triton", reason="needs the `gpu` extra")
 
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.kernels.compiler import ARCHITECTURES, compile_plan

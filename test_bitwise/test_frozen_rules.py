@@ -1,8 +1,8 @@
 """Rules: what runs today is what was frozen."""
 
-from sutro_check import parity
-from sutro_check.cases import draw_title
-from sutro_check.plugin import each_implementation
+from sutro_check.judge import parity
+from sutro_check.judge.plugin import each_implementation
+from sutro_check.run.cases import draw_title
 
 STAGE = 6
 

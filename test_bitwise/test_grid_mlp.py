@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 
 from sutro_check import gridmodel
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel.learners.mlp import program
 from sutro_check.gridmodel.serial.executor import SerialExecutor

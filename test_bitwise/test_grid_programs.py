@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sutro_check import gridmodel
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel import Builder, Raw
 from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES

@@ -8,7 +8,7 @@ import pytest
 
 pytest.importorskip("triton", reason="needs the `gpu` extra")
 
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.kernels.audit import audit
 from sutro_check.kernels.compiler import ARCHITECTURES
 from sutro_check.kernels.emulator import Fault, emulate

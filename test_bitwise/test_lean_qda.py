@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sutro_check import gridmodel
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data import tables
 from sutro_check.data.draws import Inputs, draw
 from sutro_check.gridmodel.learners.lean_qda import row, serial

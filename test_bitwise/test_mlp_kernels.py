@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 pytest.importorskip("triton", reason="needs the `gpu` extra")
 
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.kernels import compiler

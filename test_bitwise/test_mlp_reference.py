@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from sutro_check.accuracy import Accuracy
-from sutro_check.arrays import assert_same_bits, sha256
+from sutro_check.base.accuracy import Accuracy
+from sutro_check.base.arrays import assert_same_bits, sha256
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.keywords import call_with_params

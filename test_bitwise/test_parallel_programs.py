@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.machine import OPS

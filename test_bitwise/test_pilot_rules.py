@@ -2,8 +2,8 @@
 
 import pytest
 
-from sutro_check.pilot import pilot_agreement
-from sutro_check.plugin import for_implementations, skip
+from sutro_check.judge.pilot import pilot_agreement
+from sutro_check.judge.plugin import for_implementations, skip
 
 STAGE = 3
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sutro_check import gridmodel
-from sutro_check.arrays import assert_same_bits, sha256
+from sutro_check.base.arrays import assert_same_bits, sha256
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel.learners import qda as grid_qda
 from sutro_check.gridmodel.learners.numerics import Numerics

@@ -13,7 +13,7 @@ pytest.importorskip("triton", reason="needs the `gpu` extra")
 import triton
 import triton.language as tl
 
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.kernels import compiler

@@ -6,12 +6,12 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from sutro_check import card
 from sutro_check.energy import claims, store
 from sutro_check.errors import InputError
-from sutro_check.gate import judge
-from sutro_check.limits import Allowance
-from sutro_check.result import Gpu
+from sutro_check.judge.gate import judge
+from sutro_check.judge.result import Gpu
+from sutro_check.run import card
+from sutro_check.run.limits import Allowance
 from sutro_check.submission.folder import load
 from sutro_check.submission.new import create
 from sutro_check.testing.entries import faults, frozen, suite

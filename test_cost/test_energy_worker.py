@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from sutro_check import card, cli
+from sutro_check import cli
 from sutro_check.energy import checks, claims, procedure, store, tasks
-from sutro_check.limits import Allowance
-from sutro_check.runner import Runner
+from sutro_check.run import card
+from sutro_check.run.limits import Allowance
+from sutro_check.run.runner import Runner
 from sutro_check.submission.folder import load
 
 for module in ("pynvml", "torch", "triton"):

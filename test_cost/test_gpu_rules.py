@@ -9,8 +9,8 @@ import pytest
 
 from sutro_check.energy import checks, claims, procedure, store
 from sutro_check.errors import UnavailableError
-from sutro_check.plugin import skip
-from sutro_check.result import Gpu
+from sutro_check.judge.plugin import skip
+from sutro_check.judge.result import Gpu
 from sutro_check.views import facts
 
 STAGE = 8

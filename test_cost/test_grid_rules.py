@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sutro_check.errors import InputError
-from sutro_check.result import Grid
+from sutro_check.judge.result import Grid
 
 STAGE = 2
 

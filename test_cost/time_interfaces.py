@@ -13,7 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from sutro_check import gridmodel, layout
+from sutro_check import gridmodel
+from sutro_check.base import layout
 from sutro_check.testing.entries import SEEDS, frozen, sutro
 from sutro_check.testing.grid_programs import matrix_sum
 

@@ -1,8 +1,8 @@
 """Rules: each implementation earns the target itself, in a run made here."""
 
-from sutro_check.cases import cases
 from sutro_check.data.draws import accuracy_on, draw, seeds_from
-from sutro_check.plugin import each_implementation, skip
+from sutro_check.judge.plugin import each_implementation, skip
+from sutro_check.run.cases import cases
 
 STAGE = 5
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from sutro_check import card
+from sutro_check.base.jit import jit
 from sutro_check.errors import UnavailableError
-from sutro_check.jit import jit
+from sutro_check.run import card
 
 pytestmark = pytest.mark.fast
 

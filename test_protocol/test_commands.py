@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sutro_check import gridmodel, layout
+from sutro_check import gridmodel
+from sutro_check.base import layout
 from sutro_check.testing.entries import (
     SEEDS,
     faults,

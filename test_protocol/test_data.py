@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from sutro_check.arrays import sha256
+from sutro_check.base.arrays import sha256
 from sutro_check.data import mnist, tables
 from sutro_check.data.draws import draw, pilot_draws, seeds_from
 from sutro_check.data.resize import resize

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.evidence import chain
-from sutro_check.limits import Allowance
-from sutro_check.runner import Runner
+from sutro_check.run.limits import Allowance
+from sutro_check.run.runner import Runner
 from sutro_check.submission import manifest
 from sutro_check.submission.folder import load
 from sutro_check.testing.entries import frozen, gate, sutro

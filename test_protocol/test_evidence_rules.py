@@ -2,11 +2,11 @@
 
 import pytest
 
-from sutro_check.arrays import sha256
+from sutro_check.base.arrays import sha256
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import source_changes
 from sutro_check.evidence.records import Draws, Outcome, Protocol, first_difference
-from sutro_check.result import Evidence
+from sutro_check.judge.result import Evidence
 
 STAGE = 4
 

@@ -10,10 +10,13 @@ import time
 import psutil
 import pytest
 
-from sutro_check import card, gridmodel, layout
+from sutro_check import gridmodel
+from sutro_check.base import layout
 from sutro_check.errors import LearnerError
-from sutro_check.gate import judge
-from sutro_check.limits import Allowance
+from sutro_check.judge.gate import judge
+from sutro_check.run import card
+from sutro_check.run.limits import Allowance
+from sutro_check.run.worker.client import Worker
 from sutro_check.submission import source
 from sutro_check.submission.folder import load
 from sutro_check.testing import entries
@@ -27,7 +30,6 @@ from sutro_check.testing.entries import (
     workers_using,
 )
 from sutro_check.tiers import SMALL
-from sutro_check.worker.client import Worker
 
 pytestmark = pytest.mark.slow
 

@@ -10,8 +10,8 @@ import pytest
 
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import freeze
-from sutro_check.limits import Allowance
-from sutro_check.runner import Runner
+from sutro_check.run.limits import Allowance
+from sutro_check.run.runner import Runner
 from sutro_check.submission.folder import load
 from sutro_check.testing.entries import command, faults, frozen, gate, make_entry, snapshot, sutro
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sutro_check import gridmodel
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import api
 from sutro_check.gridmodel.serial import outline, spatial_json

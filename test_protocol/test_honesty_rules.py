@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sutro_check import probes
-from sutro_check.cases import Case, cases
 from sutro_check.data import tables
 from sutro_check.data.draws import accuracy_on
 from sutro_check.errors import LearnerError
-from sutro_check.plugin import each_implementation, skip
+from sutro_check.judge import probes
+from sutro_check.judge.plugin import each_implementation, skip
+from sutro_check.run.cases import Case, cases
 
 STAGE = 7
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.data.draws import draw
 from sutro_check.testing.entries import SEEDS, faults, forge, frozen, gate, make_entry
 from sutro_check.testing.simulated.machine import install_in_the_gate

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sutro_check.accuracy import Accuracy
+from sutro_check.base.accuracy import Accuracy
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.learners.lean_qda import row, serial

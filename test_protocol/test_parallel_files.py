@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sutro_check import gridmodel
-from sutro_check.arrays import assert_same_bits
+from sutro_check.base.arrays import assert_same_bits
 from sutro_check.cli import grid
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES

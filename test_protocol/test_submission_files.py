@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.errors import InputError
 from sutro_check.submission import manifest, new, source
 from sutro_check.submission.folder import load

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from sutro_check.accuracy import Accuracy
-from sutro_check.result import Findings, Gpu, Grid, Result, Rule, verdict_of
+from sutro_check.base.accuracy import Accuracy
+from sutro_check.judge.result import Findings, Gpu, Grid, Result, Rule, verdict_of
 from sutro_check.views import board, junit, report, summary, terminal
 from sutro_check.views.text import DASH, two_figures
 

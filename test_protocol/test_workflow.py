@@ -7,9 +7,10 @@ import zipfile
 import pytest
 import yaml
 
-from sutro_check import card, layout
+from sutro_check.base import layout
 from sutro_check.errors import InputError
 from sutro_check.pull_request import missing_requirements
+from sutro_check.run import card
 from sutro_check.testing.entries import frozen, make_entry, run, sutro
 
 PATH = layout.suite_folder() / ".github/workflows/gate.yml"

@@ -14,7 +14,7 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import SPEC_COMMIT
 from sutro_check.gridmodel.parallel.form import check_layout

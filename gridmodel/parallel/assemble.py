@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, cells
 from sutro_check.gridmodel.parallel.listing import USES_SLOT, Listing

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Instructions, Value, bits_of
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PREDICATES, ROWS

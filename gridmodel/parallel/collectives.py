@@ -6,7 +6,7 @@ way. So both trees here only write, and words that share a row use different pro
 
 import numpy as np
 
-from sutro_check.arrays import Ints
+from sutro_check.base.arrays import Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words

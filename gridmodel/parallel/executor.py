@@ -6,7 +6,8 @@ may write a word between two reads of one instruction. So each processor latches
 
 import numpy as np
 
-from sutro_check.arrays import Array, Outputs, Words
+from sutro_check.base.arrays import Array, Outputs, Words
+from sutro_check.base.jit import jit
 from sutro_check.gridmodel.alu import result
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
 from sutro_check.gridmodel.parallel.listing import (
@@ -19,7 +20,6 @@ from sutro_check.gridmodel.parallel.listing import (
     tile_numbers,
 )
 from sutro_check.gridmodel.tapes import require_tape
-from sutro_check.jit import jit
 
 _LATCH = 255
 """In place of an opcode: the step reads a source."""

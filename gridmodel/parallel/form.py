@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, PITCH, ROWS
 from sutro_check.gridmodel.parallel.listing import (

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Words
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, OPS, PREDICATES, cells
 
 MAX_INSTRUCTIONS = 30_000_000

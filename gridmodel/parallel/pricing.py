@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, PITCH, ROWS
 from sutro_check.gridmodel.parallel.listing import (

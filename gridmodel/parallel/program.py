@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPS, WORD_BYTES
 from sutro_check.gridmodel.parallel import archive, pricing

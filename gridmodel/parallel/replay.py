@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sutro_check.arrays import Array, Words
+from sutro_check.base.arrays import Array, Words
+from sutro_check.base.jit import jit
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
 from sutro_check.gridmodel.parallel.listing import (
@@ -21,7 +22,6 @@ from sutro_check.gridmodel.parallel.listing import (
     USES_SLOT,
     Listing,
 )
-from sutro_check.jit import jit
 
 
 class _Rule(IntEnum):

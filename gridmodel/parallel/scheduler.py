@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.jit import jit
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
 from sutro_check.gridmodel.parallel.listing import DESTINATION, RECV, SEND, SLOTS, USES_SLOT
-from sutro_check.jit import jit
 
 # Resource `_KINDS * tile + kind`. A link belongs to the tile that it leaves, so a port's way out
 # is its bottom tile's link down. `kind ^ 1` is the opposite direction.

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Ints, Words
+from sutro_check.base.arrays import Ints, Words
+from sutro_check.base.jit import jit
 from sutro_check.gridmodel.alu import result
 from sutro_check.gridmodel.machine import NAN, OPCODES
 from sutro_check.gridmodel.serial.table import DST, Table
-from sutro_check.jit import jit
 
 _SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))
 _ADD, _SUB, _MUL = (OPCODES[op] for op in ("add", "sub", "mul"))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Outputs, Words
+from sutro_check.base.arrays import Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, OPS, ROWS

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel.serial import sweeps
 from sutro_check.gridmodel.serial.table import DST, Table
 

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from sutro_check.arrays import Ints
+from sutro_check.base.arrays import Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
 

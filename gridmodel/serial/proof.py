@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import effort, sweeps
 from sutro_check.gridmodel.serial.nodes import Loop, Node

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 
 _BLOCK_WORDS = 2**16
 _OVERLAP_WORDS = 2**23

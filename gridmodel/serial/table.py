@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES, OPS
 from sutro_check.gridmodel.serial import outline as outlines

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
 from sutro_check.gridmodel.results import Traffic, Words

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from sutro_check.arrays import Array, Outputs
+from sutro_check.base.arrays import Array, Outputs
 from sutro_check.kernels.compiler import Compiled, compile_launch
 from sutro_check.kernels.emulator.block import Block, Device, Step, run
 from sutro_check.kernels.emulator.decode import decode

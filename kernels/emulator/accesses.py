@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.kernels.emulator import memory
 from sutro_check.kernels.emulator.arithmetic import TYPES, operation
 from sutro_check.kernels.emulator.block import Block, Execute

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 
 TYPES: dict[str, np.dtype[Any]] = {
     "pred": np.dtype(bool),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.kernels.emulator.memory import Fault, Memory, Order
 from sutro_check.kernels.plan import WARP
 

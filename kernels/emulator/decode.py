@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.kernels.emulator import accesses, tensor_cores, warps
 from sutro_check.kernels.emulator.arithmetic import operation
 from sutro_check.kernels.emulator.block import Block, Execute, Flow, Step

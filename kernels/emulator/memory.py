@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
-from sutro_check.jit import jit
+from sutro_check.base.arrays import Array, Ints
+from sutro_check.base.jit import jit
 from sutro_check.kernels.plan import WARP
 
 READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, RELEASE = range(5)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.kernels.emulator.arithmetic import TYPES
 from sutro_check.kernels.emulator.block import Block
 from sutro_check.kernels.emulator.ptx import Address, Operand

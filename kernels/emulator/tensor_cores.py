@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sutro_check.arrays import Array, Ints
+from sutro_check.base.arrays import Array, Ints
 from sutro_check.kernels.emulator import memory
 from sutro_check.kernels.emulator.arithmetic import TYPES
 from sutro_check.kernels.emulator.block import Block, Execute

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.kernels.emulator.block import Block, Execute
 from sutro_check.kernels.emulator.operands import names, reader
 from sutro_check.kernels.emulator.ptx import Instruction

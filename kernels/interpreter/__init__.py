@@ -16,7 +16,7 @@ from multiprocessing.reduction import ForkingPickler
 
 from triton import JITFunction
 
-from sutro_check.arrays import Array, Outputs
+from sutro_check.base.arrays import Array, Outputs
 from sutro_check.errors import UnavailableError
 from sutro_check.kernels.plan import Plan
 

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 import torch
 
-from sutro_check.arrays import Outputs
+from sutro_check.base.arrays import Outputs
 from sutro_check.kernels import shared
 from sutro_check.kernels.interpreter import stand_ins
 from sutro_check.kernels.launcher import Task

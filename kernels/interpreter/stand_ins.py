@@ -6,7 +6,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 
 _words = np.empty(0, np.float32)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.kernels.plan import Blank
 from sutro_check.reference.mlp.params import Mlp, Weights

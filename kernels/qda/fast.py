@@ -3,7 +3,7 @@
 import numpy as np
 import triton
 
-from sutro_check.arrays import Array
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.kernels.plan import INPUTS, Blank, Launch, Plan, by_name
 from sutro_check.kernels.qda.device import fast

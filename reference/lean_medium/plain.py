@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.lean_medium import params
 from sutro_check.reference.lean_medium.params import BLOCK, REACH, SAMPLES, SIZE
 from sutro_check.reference.ordered import predict, sum_rows

@@ -5,7 +5,7 @@ A class's *cost* for an image is -2 ln(likelihood) plus a constant. The least co
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.errors import InputError
 from sutro_check.reference.lean_qda import tree
 from sutro_check.reference.lean_qda.params import FEATURES, PIXELS, STACKING

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.lean_qda import tree
 from sutro_check.reference.lean_qda.params import (
     COST_SHIFT,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints
+from sutro_check.base.arrays import Floats, Ints
 from sutro_check.reference.lean_qda.params import (
     BEND_GAIN,
     BEND_KNEE,

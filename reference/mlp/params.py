@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Floats
+from sutro_check.base.arrays import Floats
 from sutro_check.errors import InputError
 from sutro_check.reference.checks import require_integer
 from sutro_check.tiers import CLASSES

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.reference.ordered import matmul, predict, scaled, sum_rows
 from sutro_check.tiers import CLASSES

@@ -7,8 +7,8 @@ ever runs over it. Inputs gain a column of ones and `w1` gains `b1` as its last 
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
-from sutro_check.jit import jit
+from sutro_check.base.arrays import Floats, Ints, Outputs
+from sutro_check.base.jit import jit
 from sutro_check.reference.lanes import (
     LANES,
     add_multiple,

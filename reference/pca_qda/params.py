@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sutro_check.arrays import Floats
+from sutro_check.base.arrays import Floats
 from sutro_check.errors import InputError
 from sutro_check.reference.checks import require_integer
 

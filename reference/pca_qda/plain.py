@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.ordered import sum_rows
 from sutro_check.reference.pca_qda.params import PcaQda
 from sutro_check.reference.qda.plain import HALF, ONE, PLAIN, Loops, classify, moments

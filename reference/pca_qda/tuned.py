@@ -1,6 +1,6 @@
 """PCA-QDA on QDA's compiled loops, with the bits of `plain`."""
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.pca_qda import plain
 from sutro_check.reference.pca_qda.params import PcaQda
 from sutro_check.reference.qda.tuned import TUNED

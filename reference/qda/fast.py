@@ -6,7 +6,7 @@ than dropping half of the rows loses.
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.ordered import predict
 from sutro_check.reference.qda.params import FAST_FIT_ROWS, FAST_VARIANCE_FLOOR
 from sutro_check.reference.qda.plain import classify

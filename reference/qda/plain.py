@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.ordered import matmul, predict, scaled, sum_rows
 from sutro_check.reference.qda.params import LN_2, LOG_HIGH, LOG_LOW, LOG_POWERS, LOG_STEPS
 from sutro_check.tiers import CLASSES

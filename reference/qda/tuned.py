@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sutro_check.arrays import Floats, Ints, Outputs
-from sutro_check.jit import jit
+from sutro_check.base.arrays import Floats, Ints, Outputs
+from sutro_check.base.jit import jit
 from sutro_check.reference.lanes import matmul_into, padded
 from sutro_check.reference.qda import plain
 from sutro_check.tiers import CLASSES

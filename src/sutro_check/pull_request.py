@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 from packaging.requirements import InvalidRequirement, Requirement
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.errors import InputError
-from sutro_check.gate import judge
-from sutro_check.limits import Allowance
-from sutro_check.result import Result, Rule
+from sutro_check.judge.gate import judge
+from sutro_check.judge.result import Result, Rule
+from sutro_check.run.limits import Allowance
 from sutro_check.submission import source
 from sutro_check.views import summary
 from sutro_check.views.terminal import show_judgement

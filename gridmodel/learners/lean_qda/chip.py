@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.arrays import Ints
+from sutro_check.base.arrays import Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.learners.lean_qda import tree

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from sutro_check.arrays import Ints
+from sutro_check.base.arrays import Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.learners.lean_qda import scoring, training
 from sutro_check.gridmodel.learners.lean_qda.training import ROW_WORDS, Table, by_term

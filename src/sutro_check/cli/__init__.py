@@ -6,7 +6,7 @@ from typing import cast
 
 import typer
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.views.text import lines
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.cli.options import Folder, MemoryLimit, PilotDraws, TimeLimit
 from sutro_check.views.text import printable
 
@@ -41,8 +41,8 @@ def pilot(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Try an entry on pilot seeds, never the declared ones."""
-    from sutro_check import pilot as piloting
     from sutro_check.cli.progress import running
+    from sutro_check.judge import pilot as piloting
     from sutro_check.views.terminal import show_pilot
 
     with running(folder, time_limit, memory_limit) as runner:

@@ -12,10 +12,10 @@ from typing import Annotated
 import typer
 
 from sutro_check import gridmodel
-from sutro_check.accuracy import Accuracy
+from sutro_check.base.accuracy import Accuracy
+from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
-from sutro_check.files import write_atomically
-from sutro_check.limits import cores
+from sutro_check.run.limits import cores
 from sutro_check.tiers import Tier, tier_named
 from sutro_check.views.text import printable, two_figures
 

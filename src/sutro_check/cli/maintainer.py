@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.cli.options import Folder, Folders, MemoryLimit, PilotDraws, TimeLimit
 from sutro_check.errors import InputError, LearnerError
 from sutro_check.views.text import lines
 
 if TYPE_CHECKING:
-    from sutro_check.result import Judgement, Result
+    from sutro_check.judge.result import Judgement, Result
 
 SeedsFrom = Annotated[
     str | None,
@@ -40,7 +40,7 @@ def gate(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Judge entries. Nothing in them is changed."""
-    from sutro_check.result import as_json
+    from sutro_check.judge.result import as_json
     from sutro_check.views import junit as junit_view
     from sutro_check.views import summary as summary_view
     from sutro_check.views.terminal import show_judgement
@@ -66,7 +66,7 @@ def report(
 ) -> None:
     """Judge an entry, and write the files that a pull request needs."""
     from sutro_check.cli.progress import running
-    from sutro_check.pilot import sample_accuracy
+    from sutro_check.judge.pilot import sample_accuracy
     from sutro_check.views import report as report_view
     from sutro_check.views.facts import verdict
 
@@ -108,8 +108,8 @@ def _judge(
     require_gpu: bool = False,
 ) -> list["Judgement"]:
     from sutro_check.cli.progress import bars
-    from sutro_check.gate import judge
-    from sutro_check.limits import Allowance
+    from sutro_check.judge.gate import judge
+    from sutro_check.run.limits import Allowance
 
     if seeds_from is not None and not seeds_from.strip():
         raise InputError("--seeds-from is empty, and an author could know the seeds that gives")

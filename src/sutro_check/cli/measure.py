@@ -5,7 +5,7 @@ from typing import Annotated, cast
 
 import typer
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.cli.options import Folder, MemoryLimit, TimeLimit
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TaskID, TextColumn
 
-from sutro_check import layout
-from sutro_check.limits import Allowance
-from sutro_check.result import Tick
-from sutro_check.runner import Runner
+from sutro_check.base import layout
+from sutro_check.judge.result import Tick
+from sutro_check.run.limits import Allowance
+from sutro_check.run.runner import Runner
 from sutro_check.submission.folder import load
 from sutro_check.views import terminal
 from sutro_check.views.text import printable

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.accuracy import Accuracy
-from sutro_check.arrays import Floats, Ints, Outputs
+from sutro_check.base.accuracy import Accuracy
+from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.data import tables
 from sutro_check.tiers import Tier
 

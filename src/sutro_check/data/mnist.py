@@ -11,9 +11,9 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
+from sutro_check.base.files import cache_folder, can_write_in
 from sutro_check.data.progress import DownloadBar
 from sutro_check.errors import UnavailableError
-from sutro_check.files import cache_folder, can_write_in
 
 MIRRORS = (
     "https://ossci-datasets.s3.amazonaws.com/mnist/",

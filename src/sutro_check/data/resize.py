@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sutro_check.arrays import Floats
+from sutro_check.base.arrays import Floats
 
 SOURCE_SIDE = 28
 _CHUNK_ROWS = 2_000  # keeps the intermediate arrays in the processor's cache

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sutro_check.arrays import Array, Floats, Ints, sha256
+from sutro_check.base.arrays import Array, Floats, Ints, sha256
+from sutro_check.base.files import cache_folder, write_atomically
 from sutro_check.data import mnist
 from sutro_check.data.resize import SOURCE_SIDE, resize
 from sutro_check.errors import UnavailableError
-from sutro_check.files import cache_folder, write_atomically
 from sutro_check.tiers import MEDIUM, SMALL, Tier
 
 SHIPPED = Path(__file__).with_name("small.npz")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sutro_check import parity, probes
-from sutro_check.arrays import Outputs
-from sutro_check.cases import Case, checked, draw_title
+from sutro_check.base.arrays import Outputs
 from sutro_check.data.draws import Draw, Inputs, accuracy_on
 from sutro_check.energy import tasks
 from sutro_check.errors import LearnerError
-from sutro_check.runner import Runner
-from sutro_check.worker.client import Job
+from sutro_check.judge import parity, probes
+from sutro_check.run.cases import Case, checked, draw_title
+from sutro_check.run.runner import Runner
+from sutro_check.run.worker.client import Job
 
 _Rearrange = Callable[[Draw, np.random.Generator], probes.Rearranged]
 

@@ -7,7 +7,7 @@ import msgspec
 from sutro_check.energy import checks, details, figures, store
 from sutro_check.energy.readings import Measurement
 from sutro_check.evidence.steps import Step
-from sutro_check.result import Gpu
+from sutro_check.judge.result import Gpu
 from sutro_check.submission.folder import Submission
 
 SHORTFALL = 0.25

@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from sutro_check import card
 from sutro_check.data.draws import pilot_draws
 from sutro_check.energy import behaviour, board, figures, store, tasks
 from sutro_check.energy.board import Board
@@ -21,8 +20,9 @@ from sutro_check.energy.readings import (
     Trial,
 )
 from sutro_check.errors import InputError, LearnerError, UnavailableError
-from sutro_check.runner import Runner
-from sutro_check.worker.client import Job
+from sutro_check.run import card
+from sutro_check.run.runner import Runner
+from sutro_check.run.worker.client import Job
 
 REPLAY_S: dict[Plan, float] = {"standard": 1e-3, "report": 8 / REPORT_REPLAYS}
 """A graph holds enough tasks to last this long: to hide its launch, or to fill a short plan."""

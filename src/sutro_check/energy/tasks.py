@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sutro_check.arrays import Array, Outputs
+from sutro_check.base.arrays import Array, Outputs
 from sutro_check.errors import InputError
-from sutro_check.worker.child import Learner
-from sutro_check.worker.tasks import as_arrays, gpu_task, named
+from sutro_check.run.worker.child import Learner
+from sutro_check.run.worker.tasks import as_arrays, gpu_task, named
 
 
 def identify(learner: Learner) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from sutro_check.errors import InputError
 from sutro_check.evidence import chain, steps
 from sutro_check.evidence.chain import STEPS, Attempt
 from sutro_check.evidence.records import DrawOutputs, Draws, Outcome, Predictions, Protocol
-from sutro_check.runner import Runner
+from sutro_check.run.runner import Runner
 from sutro_check.submission.folder import Submission
 
 

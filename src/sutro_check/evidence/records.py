@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from sutro_check import arrays, parity
-from sutro_check.accuracy import Accuracy
-from sutro_check.arrays import Ints, Outputs
+from sutro_check.base import arrays
+from sutro_check.base.accuracy import Accuracy
+from sutro_check.base.arrays import Ints, Outputs
 from sutro_check.data import tables
 from sutro_check.data.draws import Draw, accuracy_on
+from sutro_check.judge import parity
 from sutro_check.submission.folder import Submission
 from sutro_check.submission.manifest import Implementation
 

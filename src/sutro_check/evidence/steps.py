@@ -13,8 +13,8 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
+from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
-from sutro_check.files import write_atomically
 
 FORMAT = "sutro-check-evidence/1"
 MAX_BYTES = 64 << 20

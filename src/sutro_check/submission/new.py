@@ -3,7 +3,7 @@
 import secrets
 from pathlib import Path
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.errors import InputError
 from sutro_check.submission import manifest, source
 from sutro_check.submission.folder import LEARNER

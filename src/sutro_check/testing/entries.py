@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 import psutil
 
-from sutro_check import layout
+from sutro_check.base import layout
 from sutro_check.evidence import chain, steps
-from sutro_check.result import Result
+from sutro_check.judge.result import Result
 from sutro_check.submission import new, source
 
 SEEDS = list(range(7_000_001, 7_000_012))

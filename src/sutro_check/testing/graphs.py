@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sutro_check import card
-from sutro_check.arrays import Array, Outputs
+from sutro_check.base.arrays import Array, Outputs
 from sutro_check.kernels.plan import Plan
-from sutro_check.worker.tasks import as_arrays, named
+from sutro_check.run import card
+from sutro_check.run.worker.tasks import as_arrays, named
 
 
 class Captured:

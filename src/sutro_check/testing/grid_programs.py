@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from msgspec import UNSET
 
-from sutro_check.arrays import Words
+from sutro_check.base.arrays import Words
 from sutro_check.gridmodel.builder import Builder
 from sutro_check.gridmodel.instructions import bits_of
 from sutro_check.gridmodel.machine import OPS, PREDICATES, TILE_WORDS

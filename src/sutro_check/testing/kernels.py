@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sutro_check.arrays import Floats
+from sutro_check.base.arrays import Floats
 from sutro_check.data.draws import Inputs
 from sutro_check.kernels.plan import Launch, Plan, Repeat
 from sutro_check.tiers import CLASSES, Tier

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from sutro_check.base.layout import shipped_entries
 from sutro_check.gridmodel import Program
-from sutro_check.layout import shipped_entries
 from sutro_check.submission.folder import LEARNER, load
 from sutro_check.tiers import SMALL
 

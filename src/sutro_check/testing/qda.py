@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from sutro_check.arrays import Floats, Outputs
+from sutro_check.base.arrays import Floats, Outputs
 from sutro_check.data.draws import Inputs
 from sutro_check.testing import strategies
 from sutro_check.tiers import Tier

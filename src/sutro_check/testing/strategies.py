@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import strategies as st
 
-from sutro_check.arrays import Floats
+from sutro_check.base.arrays import Floats
 from sutro_check.data.draws import Inputs
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.tiers import CLASSES, Tier

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sutro_check.accuracy import Accuracy
-from sutro_check.result import Result
+from sutro_check.base.accuracy import Accuracy
+from sutro_check.judge.result import Result
 from sutro_check.submission.manifest import Implementation
 from sutro_check.tiers import TIERS
 from sutro_check.views import facts, terminal

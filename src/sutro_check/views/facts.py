@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from sutro_check.accuracy import Chance
-from sutro_check.result import Gpu, Grid, Result
+from sutro_check.base.accuracy import Chance
+from sutro_check.judge.result import Gpu, Grid, Result
 from sutro_check.tiers import TIERS
 from sutro_check.views.text import DASH, Table, two_figures
 

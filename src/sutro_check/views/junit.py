@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from sutro_check.result import Result, Rule
+from sutro_check.judge.result import Result, Rule
 from sutro_check.views import facts
 from sutro_check.views.text import lines, printable
 

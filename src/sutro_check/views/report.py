@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from sutro_check import gridmodel
+from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
-from sutro_check.files import write_atomically
-from sutro_check.result import Judgement, Result, as_json
+from sutro_check.judge.result import Judgement, Result, as_json
 from sutro_check.submission.folder import PROGRAM_FILES
 from sutro_check.tiers import TIERS
 from sutro_check.views import facts

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sutro_check.result import Result
+from sutro_check.judge.result import Result
 from sutro_check.views import facts
 from sutro_check.views.text import DASH, fenced, markdown, table
 

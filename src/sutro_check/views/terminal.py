@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sutro_check.result import Gpu, Result
+from sutro_check.judge.result import Gpu, Result
 from sutro_check.views import facts
 from sutro_check.views.text import Table, lines, printable
 

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from torch.utils._pytree import tree_leaves
 
 from sutro_check.energy.figures import SENSOR_SIDE
-from sutro_check.worker.child import Learner
+from sutro_check.run.worker.child import Learner
 
 _clock = SimpleNamespace(now_s=0.0)
 

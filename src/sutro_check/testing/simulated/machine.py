@@ -9,11 +9,11 @@ from typing import Any
 import psutil
 import pytest
 
-from sutro_check import card
 from sutro_check.energy import tasks
+from sutro_check.run import card
+from sutro_check.run.worker.child import Learner
+from sutro_check.run.worker.client import Job
 from sutro_check.testing.simulated.board import SENSOR_TERAOPS, UUID, SimulatedBoard
-from sutro_check.worker.child import Learner
-from sutro_check.worker.client import Job
 
 
 def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:

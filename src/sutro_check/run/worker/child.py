@@ -14,12 +14,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sutro_check import wire
+from sutro_check.base import wire
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.keywords import call_with_params
+from sutro_check.run.worker.footprint import Recorder
+from sutro_check.run.worker.messages import Call, Fork, Reply
 from sutro_check.tiers import Tier
-from sutro_check.worker.footprint import Recorder
-from sutro_check.worker.messages import Call, Fork, Reply
 
 DUMP_SIGNAL = signal.SIGUSR1
 

@@ -16,13 +16,13 @@ from typing import Any
 
 import msgspec
 
-from sutro_check import wire
+from sutro_check.base import wire
+from sutro_check.base.files import cache_folder
 from sutro_check.errors import LearnerError, UnavailableError
-from sutro_check.files import cache_folder
-from sutro_check.limits import Limits
+from sutro_check.run.limits import Limits
+from sutro_check.run.worker.messages import Call, Ending, Footprint, Fork, Order, Reply
 from sutro_check.submission import manifest, source
 from sutro_check.submission.folder import Submission
-from sutro_check.worker.messages import Call, Ending, Footprint, Fork, Order, Reply
 
 # Only these reach a learner: the rest may hold tokens, or say where the test labels are.
 _PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "PATH", "PYTHONUSERBASE", "TZ", "USER")
@@ -119,7 +119,12 @@ class Worker:
         self._folder = Path(tempfile.mkdtemp(prefix="sutro-check-")).resolve()
         self._channel, theirs = socket.socketpair()
         with theirs:
-            module = ["-m", "sutro_check.worker.server", str(theirs.fileno()), str(self._folder)]
+            module = [
+                "-m",
+                "sutro_check.run.worker.server",
+                str(theirs.fileno()),
+                str(self._folder),
+            ]
             self._server = subprocess.Popen(
                 [sys.executable, "-P", "-u", *module],
                 stdin=subprocess.DEVNULL,

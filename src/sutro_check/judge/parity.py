@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sutro_check.arrays import Array, Outputs, canonical, difference, sha256
+from sutro_check.base.arrays import Array, Outputs, canonical, difference, sha256
 from sutro_check.submission.manifest import LEVELS, Level
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from sutro_check.limits import Limits
+from sutro_check.run.limits import Limits
 from sutro_check.tiers import Tier
 
 

@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
-from sutro_check import layout, wire
-from sutro_check.limits import Allowance, cores
-from sutro_check.result import Judgement, Result, Rule, Tick, verdict_of
+from sutro_check.base import layout, wire
+from sutro_check.judge.result import Judgement, Result, Rule, Tick, verdict_of
+from sutro_check.run.limits import Allowance, cores
 
 _IGNORED = ("PYTEST_", "PYTHONOPTIMIZE")
 """Environment variables that could change what the rules check."""

@@ -8,17 +8,18 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from sutro_check import card, gridmodel
-from sutro_check.arrays import Outputs
-from sutro_check.cases import Case, cases, checked, pilot_title
+from sutro_check import gridmodel
+from sutro_check.base.arrays import Outputs
 from sutro_check.data.draws import pilot_draws
 from sutro_check.errors import InputError, LearnerError, UnavailableError
-from sutro_check.limits import Allowance, cores
+from sutro_check.run import card
+from sutro_check.run.cases import Case, cases, checked, pilot_title
+from sutro_check.run.limits import Allowance, cores
+from sutro_check.run.worker import tasks
+from sutro_check.run.worker.client import Worker
+from sutro_check.run.worker.messages import Footprint
 from sutro_check.submission.folder import LEARNER, PROGRAM_FILES, Submission
 from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
-from sutro_check.worker import tasks
-from sutro_check.worker.client import Worker
-from sutro_check.worker.messages import Footprint
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told what is under way, how many parts are done, and how many there are."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sutro_check.arrays import Ints
+from sutro_check.base.arrays import Ints
 from sutro_check.data.draws import Draw, Inputs
 from sutro_check.tiers import CLASSES, Tier
 

@@ -6,8 +6,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from sutro_check.files import cache_folder
-from sutro_check.worker.messages import Footprint
+from sutro_check.base.files import cache_folder
+from sutro_check.run.worker.messages import Footprint
 
 _MAX_FILES = 50_000
 

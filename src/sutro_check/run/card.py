@@ -8,8 +8,8 @@ import sys
 
 from filelock import FileLock
 
+from sutro_check.base.files import cache_folder, can_write_in
 from sutro_check.errors import UnavailableError
-from sutro_check.files import cache_folder, can_write_in
 
 DEVICE = "cuda"
 """Where a `gpu` function's tensors are: the first card that CUDA_VISIBLE_DEVICES leaves."""

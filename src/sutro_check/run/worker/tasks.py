@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.arrays import Array, Outputs
+from sutro_check.base.arrays import Array, Outputs
+from sutro_check.base.wire import NUMERIC_KINDS
 from sutro_check.errors import InputError
-from sutro_check.wire import NUMERIC_KINDS
-from sutro_check.worker.child import Learner
+from sutro_check.run.worker.child import Learner
 
 
 def defined(learner: Learner, names: list[str]) -> list[str]:

@@ -12,11 +12,12 @@ from typing import NoReturn, cast
 
 import pytest
 
-from sutro_check import card, layout, wire
+from sutro_check.base import layout, wire
 from sutro_check.data.progress import DownloadBar
 from sutro_check.errors import InputError, LearnerError, UnavailableError
-from sutro_check.limits import Allowance
-from sutro_check.result import Judgement, Outcome, Result, Rule, Tick
+from sutro_check.judge.result import Judgement, Outcome, Result, Rule, Tick
+from sutro_check.run import card
+from sutro_check.run.limits import Allowance
 from sutro_check.submission.manifest import IMPLEMENTATIONS
 
 MARKERS = {"fast", "slow", "gpu"}

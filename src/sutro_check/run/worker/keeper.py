@@ -7,10 +7,10 @@ import signal
 import socket
 import time
 
-from sutro_check import wire
-from sutro_check.limits import Limits
-from sutro_check.worker import child, processes
-from sutro_check.worker.messages import Ending, Fork, Order
+from sutro_check.base import wire
+from sutro_check.run.limits import Limits
+from sutro_check.run.worker import child, processes
+from sutro_check.run.worker.messages import Ending, Fork, Order
 
 _POLL_S = 0.05
 _KEPT_BYTES = 4_000

@@ -3,12 +3,12 @@
 import itertools
 import time
 
-from sutro_check import parity
-from sutro_check.accuracy import Accuracy
-from sutro_check.cases import cases, pilot_title
+from sutro_check.base.accuracy import Accuracy
 from sutro_check.data.draws import accuracy_on, pilot_draws
-from sutro_check.result import Findings, Grid, Result
-from sutro_check.runner import Runner
+from sutro_check.judge import parity
+from sutro_check.judge.result import Findings, Grid, Result
+from sutro_check.run.cases import cases, pilot_title
+from sutro_check.run.runner import Runner
 from sutro_check.submission.manifest import Implementation, check_seeds
 
 DEFAULT_DRAWS = 440

@@ -5,7 +5,7 @@ from pathlib import Path
 from sutro_check.errors import InputError, UnavailableError
 
 RULE_FILES = "test_*_rules.py"
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 
 
 def require_whole_install() -> None:

@@ -8,9 +8,9 @@ import shutil
 import socket
 import sys
 
-from sutro_check import wire
-from sutro_check.worker import keeper, processes
-from sutro_check.worker.messages import Fork
+from sutro_check.base import wire
+from sutro_check.run.worker import keeper, processes
+from sutro_check.run.worker.messages import Fork
 
 
 def serve(channel: socket.socket) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from sutro_check import gridmodel
-from sutro_check.accuracy import Accuracy
+from sutro_check.base.accuracy import Accuracy
 from sutro_check.submission.folder import Submission
 from sutro_check.submission.manifest import Implementation, Level
 

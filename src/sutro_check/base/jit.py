@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import is_jitted
 
-from sutro_check.files import cache_folder, can_write_in
+from sutro_check.base.files import cache_folder, can_write_in
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sutro_check.arrays import Outputs
+from sutro_check.base.arrays import Outputs
 from sutro_check.data.draws import Draw, Inputs
 from sutro_check.errors import LearnerError
 from sutro_check.tiers import CLASSES

@@ -1,0 +1,1 @@
+"""Small pieces that every other package uses: arrays, files, counts, messages and paths."""

@@ -1,0 +1,1 @@
+"""Runs an entry's code: each run in a fresh process, under limits."""
