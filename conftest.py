@@ -1,6 +1,6 @@
 """Fixtures: they build the draws, and run a submission's implementations on them.
 
-A rule is a test in a file named `test_*_rules.py`. It runs once for each entry, and its
+A rule is a test in a `rules/` folder. It runs once for each entry, and its
 docstring is the sentence that it enforces. It fails by an assertion, or when what it calls raises
 `InputError` or `LearnerError`. A file's `STAGE` says when its rules run.
 sutro_check/judge/plugin.py has the hooks.

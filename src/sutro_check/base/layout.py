@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sutro_check.errors import InputError, UnavailableError
 
-RULE_FILES = "test_*_rules.py"
+RULE_FILES = "rules/test_*.py"
 _PACKAGE = Path(__file__).parents[1]
 
 

@@ -166,7 +166,7 @@ def test_the_quick_check_needs_no_evidence_and_runs_only_rules(tmp_path):
     done = suite("-v", "-m", "fast", f"--submission={make_entry(tmp_path)}")
     assert done.returncode == 0, done.stdout
     files = set(re.findall(r"(\w+)\.py::", done.stdout))
-    assert files == {"test_entry_rules", "test_grid_rules", "test_pilot_rules"}
+    assert files == {"test_entry", "test_grid", "test_pilot"}
 
 
 def test_neither_optimised_python_nor_an_ascii_terminal_changes_a_verdict(tmp_path):

@@ -136,7 +136,7 @@ def test_tuning_keeps_what_a_kept_region_needs():
 
 
 def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).resolve().parents[1] / "docs/grid-builder.md").read_text("utf-8")
+    page = (Path(__file__).resolve().parents[2] / "docs/grid-builder.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))

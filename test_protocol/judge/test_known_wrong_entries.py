@@ -228,7 +228,7 @@ def test_every_rule_has_a_wrong_entry():
     files = [
         path
         for path in layout.suite_folder().glob(f"test_*/{layout.RULE_FILES}")
-        if path.name != "test_gpu_rules.py"  # test_cost has their wrong measurements
+        if path.name != "test_gpu.py"  # test_cost has their wrong measurements
     ]
     rules = {name for path in files for name in re.findall(r"def test_(\w+)", path.read_text())}
     assert rules == {case.rule.partition("[")[0] for case in CASES.values()}

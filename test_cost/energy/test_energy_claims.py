@@ -196,7 +196,7 @@ def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of,
 
 
 def gpu_rules(*options):
-    return suite("test_cost/test_gpu_rules.py", "-m", "gpu", "-rs", *options)
+    return suite("test_cost/rules/test_gpu.py", "-m", "gpu", "-rs", *options)
 
 
 @pytest.mark.slow
@@ -237,6 +237,6 @@ def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_car
 def test_rules_measure_before_any_other_test_opens_cuda_in_the_judge():
     listed = suite("test_cost", "-m", "gpu", "--collect-only", "-q")
     assert listed.returncode == 0, listed.stdout
-    is_rule = ["_rules.py::" in line for line in listed.stdout.splitlines() if "::" in line]
+    is_rule = ["/rules/" in line for line in listed.stdout.splitlines() if "::" in line]
     assert set(is_rule) == {True, False}
     assert is_rule == sorted(is_rule, reverse=True)

@@ -161,7 +161,7 @@ def test_the_grid_commands_take_a_parallel_program(sample, tmp_path, monkeypatch
 
 @pytest.mark.fast
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    page = (Path(__file__).resolve().parents[1] / "docs/grid-parallel.md").read_text("utf-8")
+    page = (Path(__file__).resolve().parents[2] / "docs/grid-parallel.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     for example in re.findall("```python(.*?)```", page, re.DOTALL):
         exec(example, {})
