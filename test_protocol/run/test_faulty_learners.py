@@ -111,7 +111,7 @@ def test_ending_a_command_ends_its_learners(command, number, tmp_path, temp, mon
 
 def test_a_job_that_starts_as_its_worker_closes_leaves_no_file(tmp_path, temp, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(temp))
-    worker, write = Worker(load(make_entry(tmp_path / "entry")), None), source.write
+    worker, write = Worker(load(make_entry(tmp_path / "entry")), Allowance()), source.write
     closing = threading.Thread(target=worker.close)
 
     def close_meanwhile(*arguments):

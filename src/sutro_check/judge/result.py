@@ -35,9 +35,15 @@ class Findings(msgspec.Struct):
     observed: Level | None = None
     arrays_compared: list[str] = []
     accuracy: Accuracy | None = None
+    """On the declared draws."""
     fresh_accuracy: Accuracy | None = None
-    """On the seeds of `--seeds-from`."""
+    """On draws that the author did not choose. The number of draws varies from entry to entry."""
+    mirrored_accuracy: Accuracy | None = None
+    """On fresh draws with every image flipped."""
+    pilot_accuracy: Accuracy | None = None
     starved_percent: float | None = None
+    emulated: bool = False
+    """Whether `gpu` ran on the CPU stand-in for CUDA. Such a run earns no time or energy."""
 
 
 class Grid(msgspec.Struct):
@@ -46,6 +52,8 @@ class Grid(msgspec.Struct):
     form: Literal["serialized", "parallel"]
     score: dict[str, Any]
     """The whole score file."""
+    upstream_refusal: str | None = None
+    """Why upstream's scorer would refuse the program. None if it would accept it."""
 
     @classmethod
     def of(cls, program: "gridmodel.Program", score: "gridmodel.Score") -> "Grid":
@@ -83,7 +91,11 @@ class Result(msgspec.Struct):
     accuracy_target: int | None = None
     seeds: list[int] = []
     params: dict[str, Any] = {}
+    pretrained: bool = False
+    """Whether the entry declares knowledge of digits. Such entries are ranked apart."""
     source_sha256: str | None = None
+    sandbox: list[str] = []
+    """The kernel's mechanisms that confined the entry's code. Empty if none did."""
     seeds_from: str | None = None
     accuracy: Accuracy | None = None
     """Of the rerun of the implementation that made the frozen outputs."""

@@ -42,6 +42,8 @@ class Allowance:
     draws_at_once: int | None = None
     packages: Path | None = None
     """A folder of packages that the learner can import, and the judge does not."""
+    sandbox: bool = True
+    """False only under `--no-sandbox`."""
 
     def limits(self, tier: Tier) -> Limits:
         time_s, memory_gib = _SECONDS_AND_GIB[tier.name]

@@ -55,7 +55,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         self.pilot_draw = next(pilot_draws(self.tier, submission.manifest.seeds))
         self.footprints: dict[Implementation, list[Footprint]] = {n: [] for n in IMPLEMENTATIONS}
         """One for each run so far."""
-        self._packages = allowance.packages
+        self._allowance = allowance
         self._draws_at_once = allowance.draws_at_once or cores()
         self._remembered: dict[tuple[object, ...], Any] = {}
         self._worker: Worker | None = None
@@ -65,7 +65,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
 
     @property
     def worker(self) -> Worker:
-        self._worker = self._worker or Worker(self.submission, self._packages)
+        self._worker = self._worker or Worker(self.submission, self._allowance)
         return self._worker
 
     @_once

@@ -19,7 +19,7 @@ import msgspec
 from sutro_check.base import wire
 from sutro_check.base.files import cache_folder
 from sutro_check.errors import LearnerError, UnavailableError
-from sutro_check.run.limits import Limits
+from sutro_check.run.limits import Allowance, Limits
 from sutro_check.run.worker.messages import Call, Ending, Footprint, Fork, Order, Reply
 from sutro_check.submission import manifest, source
 from sutro_check.submission.folder import Submission
@@ -111,7 +111,7 @@ class Job:
 class Worker:
     """Starts jobs for one submission, from any thread. Close it when done."""
 
-    def __init__(self, submission: Submission, packages: Path | None) -> None:
+    def __init__(self, submission: Submission, allowance: Allowance) -> None:
         self._submission = submission
         self._lock = threading.Lock()
         self._preloaded: set[str] = set()
@@ -131,7 +131,7 @@ class Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=self._folder,
-                env=_environment(packages, one_thread=submission.manifest.tier.draws > 1),
+                env=_environment(allowance.packages, one_thread=submission.manifest.tier.draws > 1),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
             )
