@@ -80,7 +80,11 @@ def implementation(request, judge, runner, result):
         skip("not applicable", f"the entry has no {name} implementation")
     for each in runner.implementations():
         result.implementations.setdefault(each, Findings(runner.submission.manifest.claim(each)))
-    if runner.tier != SMALL and request.node.get_closest_marker("fast") and not judge.chosen:
+    if (
+        runner.tier.side != SMALL.side
+        and request.node.get_closest_marker("fast")
+        and not judge.chosen
+    ):
         request.getfixturevalue("mnist_folder")  # a fast run downloads nothing unasked
     if name == "gpu":
         require_card()

@@ -11,3 +11,11 @@ class UnavailableError(RuntimeError):
 
 class LearnerError(RuntimeError):
     """A submission's code failed. The message holds its own traceback, if it left one."""
+
+
+class LimitError(LearnerError):
+    """A run of a submission's code went past its limit of time or of memory."""
+
+
+class NotCheckedError(UnavailableError):
+    """Only a real card can answer. The message says why the CPU stand-in for CUDA can't."""

@@ -51,7 +51,7 @@ def test_learner_is_poor_on_starved_training_sets(
         advice = "The learner must return labels even for one image of each class, repeated"
         skip("incomplete", f"{error}\n{advice}; NaN scores are no fault")
     findings.starved_percent = percent = accuracy_on(picked, outputs).mean_percent
-    limit = probes.starved_limit_percent(runner.tier)
+    limit = runner.tier.starved_limit_percent
     assert percent < limit, (
         f"{implementation} averages {percent:.1f}% from one training image of each class, and "
         f"the limit is {limit}%: remove pretrained weights, stored examples and stored labels"

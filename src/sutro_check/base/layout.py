@@ -21,8 +21,13 @@ def suite_folder() -> Path:
 
 
 def shipped_entries() -> dict[str, Path]:
-    manifests = sorted(suite_folder().glob("submissions/*/submission.toml"))
-    return {path.parent.name: path.parent for path in manifests}
+    """The project's own entries: those that have a link in suite/submissions.
+
+    Anyone's entry may be merged into submissions/. Without a link it stays out of the wheel and
+    out of the suite's own tests.
+    """
+    manifests = sorted(_PACKAGE.glob("suite/submissions/*/submission.toml"))
+    return {path.parent.name: path.parent.resolve() for path in manifests}
 
 
 def locate(given: Path) -> Path:

@@ -54,7 +54,7 @@ def draw(tier: Tier, seed: int | None = None) -> Draw:
             f"a draw of the {tier.name} tier takes {'a' if tier.seeded else 'no'} seed"
         )
     rows = tier.train_rows + tier.test_rows
-    order = np.arange(rows) if seed is None else _shuffled_rows(seed)
+    order = np.arange(rows) if seed is None else _shuffled_rows(tier, seed)
     return Draw(tier, seed, order[: tier.train_rows], order[tier.train_rows : rows])
 
 
@@ -66,14 +66,17 @@ def pilot_draws(tier: Tier, declared: Collection[int]) -> Iterator[Draw]:
     """
     for seed in itertools.count(1):
         if not tier.seeded:
-            queries, rest = np.split(_shuffled_rows(seed), [tier.test_rows])
+            queries, rest = np.split(_shuffled_rows(tier, seed), [tier.test_rows])
             yield Draw(tier, seed, np.resize(rest, tier.train_rows), queries)
         elif seed not in declared:
             yield draw(tier, seed)
 
 
-def _shuffled_rows(seed: int) -> Ints:
-    return np.random.Generator(np.random.PCG64(seed)).permutation(tables.TRAINING_ROWS)
+def _shuffled_rows(tier: Tier, seed: int) -> Ints:
+    sequence = np.random.SeedSequence(seed)
+    if tier.sampler == "spawned":
+        sequence = sequence.spawn(2)[0]
+    return np.random.Generator(np.random.PCG64(sequence)).permutation(tables.TRAINING_ROWS)
 
 
 def seeds_from(value: str, count: int) -> list[int]:

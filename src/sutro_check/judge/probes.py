@@ -6,7 +6,7 @@ import numpy as np
 
 from sutro_check.base.arrays import Ints
 from sutro_check.data.draws import Draw, Inputs
-from sutro_check.tiers import CLASSES, Tier
+from sutro_check.tiers import CLASSES
 
 TOLERANCE_PP = 10
 """How much accuracy a learner may lose on a draw that has only been rearranged."""
@@ -66,8 +66,3 @@ def starved(draw: Draw, generator: np.random.Generator) -> Inputs:
     rows = generator.permutation(np.resize(kept, len(labels)))
     noise = np.float32(_NOISE) * generator.standard_normal(images.shape, np.float32)
     return Inputs(np.clip(images[rows] + noise, 0, 1), labels[rows], queries)
-
-
-def starved_limit_percent(tier: Tier) -> int:
-    """More than ten images can teach: a learner at or above this knew the digits already."""
-    return 50 if tier.name == "small" else 75

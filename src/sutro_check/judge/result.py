@@ -10,6 +10,7 @@ from sutro_check import gridmodel
 from sutro_check.base.accuracy import Accuracy
 from sutro_check.submission.folder import Submission
 from sutro_check.submission.manifest import Implementation, Level
+from sutro_check.tiers import TAPE_ORDER
 
 Verdict: TypeAlias = Literal["pass", "fail", "incomplete"]
 Outcome: TypeAlias = Literal[
@@ -34,6 +35,8 @@ class Findings(msgspec.Struct):
     claimed: Level
     observed: Level | None = None
     arrays_compared: list[str] = []
+    arrays_missing: list[str] = []
+    """The first implementation returns these and this one does not, so they were not compared."""
     accuracy: Accuracy | None = None
     """On the declared draws."""
     fresh_accuracy: Accuracy | None = None
@@ -44,6 +47,10 @@ class Findings(msgspec.Struct):
     starved_percent: float | None = None
     emulated: bool = False
     """Whether `gpu` ran on the CPU stand-in for CUDA. Such a run earns no time or energy."""
+    draws_run: int | None = None
+    """How many runs the stand-in finished within its time budget."""
+    unchecked: str | None = None
+    """Why the stand-in left a rule about this implementation to a real card, if it did."""
 
 
 class Grid(msgspec.Struct):
@@ -90,6 +97,8 @@ class Result(msgspec.Struct):
     tier: str | None = None
     accuracy_target: int | None = None
     seeds: list[int] = []
+    sampler: str = "direct"
+    tape_order: tuple[str, ...] = TAPE_ORDER
     params: dict[str, Any] = {}
     pretrained: bool = False
     """Whether the entry declares knowledge of digits. Such entries are ranked apart."""
@@ -112,6 +121,8 @@ class Result(msgspec.Struct):
         self.name, self.contributors = manifest.name, manifest.contributors
         self.tier, self.accuracy_target = manifest.tier_name, manifest.accuracy_target
         self.seeds, self.params = manifest.seeds, manifest.params
+        self.sampler, self.tape_order = manifest.sampler, manifest.tape_order
+        self.pretrained = manifest.pretrained
         self.source_sha256 = submission.source_sha256
 
     def having(self, *outcomes: Outcome) -> list[Rule]:

@@ -1,17 +1,17 @@
 """`submission.toml`: what an entry is, and what it claims."""
 
-import json
+import dataclasses
 import math
 import tomllib
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias, cast, get_args
 
 import msgspec
 
 from sutro_check.errors import InputError
 from sutro_check.keywords import require_known
-from sutro_check.tiers import Tier, tier_named
+from sutro_check.tiers import TAPE_ORDER, Sampler, Tier, tier_named
 
 FILE_NAME = "submission.toml"
 MAX_BYTES = 1 << 20
@@ -34,12 +34,17 @@ class Manifest(msgspec.Struct, frozen=True):
     stated_target: int | float = msgspec.field(name="accuracy_target")
     contributors: Annotated[list[_Name], msgspec.Meta(max_length=200)] = []
     seeds: list[_Seed] = []
+    sampler: str = "direct"
+    tape_order: tuple[str, ...] = TAPE_ORDER
+    pretrained: bool = False
     params: dict[str, Any] = {}
     parity: dict[str, str] = {}
 
     @property
     def tier(self) -> Tier:
-        return tier_named(self.tier_name)
+        """The named tier, with this entry's sampler and tape order."""
+        sampler, order = cast(Sampler, self.sampler), self.tape_order
+        return dataclasses.replace(tier_named(self.tier_name), sampler=sampler, tape_order=order)
 
     @property
     def accuracy_target(self) -> int:
@@ -94,27 +99,13 @@ def check_seeds(manifest: Manifest) -> None:
 
 def with_values(content: bytes, values: Mapping[str, object]) -> bytes:
     """A valid manifest with other values for top-level keys that it has, and the rest as typed."""
-    edited, in_a_table = [], False
-    for text, stated in _statements(content.decode("utf-8-sig")):
-        in_a_table |= text.lstrip().startswith("[")
-        for key in stated.keys() & values.keys():
-            if not in_a_table and stated[key] != values[key]:
-                text = f"{key} = {json.dumps(values[key], ensure_ascii=False)}\n"
-        edited.append(text)
-    return "".join(edited).encode(errors="replace")
+    import tomlkit  # only `new` needs it
 
-
-def _statements(document: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each shortest run of lines that is TOML by itself, and what it says."""
-    text = ""
-    for line in document.removesuffix("\n").split("\n"):
-        text += f"{line}\n"
-        try:
-            stated = tomllib.loads(text)
-        except tomllib.TOMLDecodeError:
-            continue
-        yield text, stated
-        text = ""
+    document = tomlkit.parse(content.decode("utf-8-sig"))
+    for key, value in values.items():
+        if key in document and document[key] != value:
+            document[key] = value
+    return tomlkit.dumps(document).encode(errors="replace")
 
 
 def _check_values(manifest: Manifest) -> None:
@@ -124,6 +115,15 @@ def _check_values(manifest: Manifest) -> None:
             f"accuracy_target on the {tier.name} tier is one of "
             f"{', '.join(map(str, tier.targets))}, not {manifest.stated_target}"
         )
+    if manifest.sampler not in get_args(Sampler):
+        raise InputError(f'sampler is "direct" or "spawned", not {manifest.sampler!r:.80}')
+    if sorted(manifest.tape_order) != sorted(TAPE_ORDER):
+        raise InputError(f"tape_order must name each of {', '.join(TAPE_ORDER)} once")
+    # A learner that takes `**params` would accept these, and be judged on the wrong draws or tape.
+    if manifest.params.get("sampler") == "spawned":
+        raise InputError(_misplaced("sampler", "params"))
+    if "tape_order" in manifest.params:
+        raise InputError(_misplaced("tape_order", "params"))
     for implementation, level in manifest.parity.items():
         if level not in LEVELS:
             raise InputError(

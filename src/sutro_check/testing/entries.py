@@ -15,12 +15,11 @@ import psutil
 from sutro_check.base import layout
 from sutro_check.evidence import chain, steps
 from sutro_check.judge.result import Result
-from sutro_check.submission import new, source
+from sutro_check.submission import source
 
 SEEDS = list(range(7_000_001, 7_000_012))
 PRELUDE = "import os, sys, time\nimport numpy as np\nfrom honest import learn as honest\n"
-"""Begins each `learner.py` made here. `honest` is the template's learner, which meets 67."""
-_HONEST = b"\ndef learn(*inputs): return reference(*inputs, variance_floor=1e-3)\n"
+"""Begins each `learner.py` made here. `honest` meets 67."""
 
 
 def make_entry(
@@ -31,7 +30,7 @@ def make_entry(
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
     files = {"submission.toml": "\n".join([*lines, tables]).encode()}
     if learner is not None:
-        files["honest.py"] = new.template()["learner.py"] + _HONEST
+        files["honest.py"] = Path(__file__).with_name("honest.py").read_bytes()
         files["learner.py"] = f"{PRELUDE}\n{learner}\n".encode()
     source.write(files, folder)
     return folder
