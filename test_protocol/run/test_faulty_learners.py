@@ -18,7 +18,6 @@ from sutro_check.run import card
 from sutro_check.run.limits import Allowance
 from sutro_check.run.worker.client import Worker
 from sutro_check.submission import source
-from sutro_check.submission.folder import load
 from sutro_check.testing import entries
 from sutro_check.testing.entries import (
     faults,
@@ -111,7 +110,7 @@ def test_ending_a_command_ends_its_learners(command, number, tmp_path, temp, mon
 
 def test_a_job_that_starts_as_its_worker_closes_leaves_no_file(tmp_path, temp, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(temp))
-    worker, write = Worker(load(make_entry(tmp_path / "entry")), Allowance()), source.write
+    worker, write = Worker({}, SMALL, {}, Allowance()), source.write
     closing = threading.Thread(target=worker.close)
 
     def close_meanwhile(*arguments):

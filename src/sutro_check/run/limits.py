@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sutro_check.tiers import Tier
 
-_SECONDS_AND_GIB = {"small": (60, 4), "medium": (600, 8), "original": (3_600, 16)}
 _GRID_INSTRUCTIONS_PER_SECOND = 10**10
 
 
@@ -46,5 +45,8 @@ class Allowance:
     """False only under `--no-sandbox`."""
 
     def limits(self, tier: Tier) -> Limits:
-        time_s, memory_gib = _SECONDS_AND_GIB[tier.name]
-        return Limits(self.time_s or time_s, self.memory_gib or memory_gib, 64 + 2 * cores())
+        return Limits(
+            time_s=self.time_s or tier.time_limit_s,
+            memory_gib=self.memory_gib or tier.memory_limit_gib,
+            processes=64 + 2 * cores(),
+        )

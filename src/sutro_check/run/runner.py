@@ -65,7 +65,10 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
 
     @property
     def worker(self) -> Worker:
-        self._worker = self._worker or Worker(self.submission, self._allowance)
+        entry = self.submission
+        self._worker = self._worker or Worker(
+            entry.files, self.tier, entry.manifest.params, self._allowance, hidden=[entry.folder]
+        )
         return self._worker
 
     @_once

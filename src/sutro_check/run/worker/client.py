@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from sutro_check.errors import LearnerError, UnavailableError
 from sutro_check.run.limits import Allowance, Limits
 from sutro_check.run.worker.messages import Call, Ending, Footprint, Fork, Order, Reply
 from sutro_check.submission import manifest, source
-from sutro_check.submission.folder import Submission
+from sutro_check.tiers import Tier
 
 # Only these reach a learner: the rest may hold tokens, or say where the test labels are.
 _PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "PATH", "PYTHONUSERBASE", "TZ", "USER")
@@ -111,8 +111,17 @@ class Job:
 class Worker:
     """Starts jobs for one submission, from any thread. Close it when done."""
 
-    def __init__(self, submission: Submission, allowance: Allowance) -> None:
-        self._submission = submission
+    def __init__(
+        self,
+        files: Mapping[str, bytes],
+        tier: Tier,
+        params: dict[str, Any],
+        allowance: Allowance,
+        hidden: Sequence[Path] = (),
+    ) -> None:
+        self._files, self._tier, self._params = files, tier, params
+        self.sandbox: list[str] = []
+        self.side_by_side = True
         self._lock = threading.Lock()
         self._preloaded: set[str] = set()
         self._to_preload: list[str] = []
@@ -131,17 +140,22 @@ class Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=self._folder,
-                env=_environment(allowance.packages, one_thread=submission.manifest.tier.draws > 1),
+                env=_environment(allowance.packages, one_thread=tier.draws > 1),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
             )
 
+    def is_warm(self, cache: str) -> bool:
+        return True  # all jobs share one compile cache
+
     @contextlib.contextmanager
-    def job(self, title: str, limits: Limits) -> Iterator[Job]:
+    def job(
+        self, title: str, limits: Limits, cache: str = "import", warming: bool = False
+    ) -> Iterator[Job]:
         """`title` begins the job's error messages. The time limit is for each call."""
         with self._lock:  # or `close` could come between, and the copy would outlive it
             folder = Path(tempfile.mkdtemp(dir=self._folder))
-            files = self._submission.files
+            files = self._files
             source.write({n: files[n] for n in files if n != manifest.FILE_NAME}, folder / "source")
             learner, keeper = self._fork(folder, limits)
         job = Job(title, learner, keeper, folder, limits.time_s)
@@ -165,9 +179,8 @@ class Worker:
 
     def _fork(self, folder: Path, limits: Limits) -> tuple[socket.socket, socket.socket]:
         (learner, its_end), (keeper, keepers_end) = socket.socketpair(), socket.socketpair()
-        entry = self._submission.manifest
         with its_end, keepers_end:
-            request = Fork(str(folder), entry.tier, entry.params, limits, self._to_preload)
+            request = Fork(str(folder), self._tier, self._params, limits, self._to_preload)
             self._to_preload = []
             try:
                 socket.send_fds(self._channel, [b"+"], [its_end.fileno(), keepers_end.fileno()])
