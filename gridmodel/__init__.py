@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sutro_check.gridmodel.api import Executor as Executor
     from sutro_check.gridmodel.api import Program as Program
+    from sutro_check.gridmodel.api import dropped_regions as dropped_regions
     from sutro_check.gridmodel.api import dumps as dumps
     from sutro_check.gridmodel.api import executor as executor
+    from sutro_check.gridmodel.api import last_writer as last_writer
     from sutro_check.gridmodel.api import load as load
     from sutro_check.gridmodel.api import loads as loads
     from sutro_check.gridmodel.api import require_budget as require_budget
     from sutro_check.gridmodel.api import score as score
+    from sutro_check.gridmodel.api import upstream_refusal as upstream_refusal
     from sutro_check.gridmodel.builder import Builder as Builder
     from sutro_check.gridmodel.instructions import Raw as Raw
     from sutro_check.gridmodel.plots import plot as plot
@@ -25,7 +28,8 @@ if TYPE_CHECKING:
     from sutro_check.gridmodel.views import View as View
 else:
     _EXPORTS = {
-        "api": "Executor Program dumps executor load loads require_budget score",
+        "api": "Executor Program dropped_regions dumps executor last_writer load loads "
+        "require_budget score upstream_refusal",
         "tapes": "require_tapes tape",
         "builder": "Builder",
         "instructions": "Raw",

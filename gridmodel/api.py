@@ -11,11 +11,13 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 from sutro_check.base.arrays import Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score, Traffic
-from sutro_check.gridmodel.serial import spatial_json
+from sutro_check.gridmodel.serial import spatial_json, writers
 from sutro_check.gridmodel.serial.program import SerialProgram
 
 MAX_FILE_BYTES = 2**30
 """Before unzipping, and after."""
+DROPPED_KEY = "dropped_regions"
+"""The key in a program's metadata under which `tune` lists the regions that it has dropped."""
 
 Executor: TypeAlias = Callable[[Words], Outputs]
 """From the input tape to "labels", which is the output tape, and each region's last words."""
@@ -31,6 +33,9 @@ class Program(Protocol):
     @property
     def instructions(self) -> int:
         """How many a run executes."""
+
+    @property
+    def upstream_refusal(self) -> str | None: ...
 
     def dumps(self) -> bytes: ...
     def score(self) -> Score: ...
@@ -63,12 +68,39 @@ def loads(content: bytes) -> Program:
     return SerialProgram(spatial_json.loads(content))
 
 
-def dumps(program: Program) -> bytes:
+def dumps(program: Program, lines: bool = False) -> bytes:
+    """The program's file. With `lines`, it also carries the source lines for `loads` to restore."""
+    if lines and isinstance(program, SerialProgram):
+        return spatial_json.with_lines(program.listing)
     return program.dumps()
 
 
 def score(program: Program) -> Score:
     return program.score()
+
+
+def upstream_refusal(program: Program) -> str | None:
+    """Why upstream's scorer refuses the program, or None if it accepts it."""
+    return program.upstream_refusal
+
+
+def last_writer(program: Program, region: str, word: int) -> str | None:
+    """The source line that gave a word its final value, or None if that is not known.
+
+    `word` is a flat index, and the region "labels" is the output tape.
+    """
+    if not isinstance(program, SerialProgram) or not program.listing.lines:
+        return None
+    number = writers.last_writer(program.table, region, word)
+    return None if number is None else program.listing.lines[number]
+
+
+def dropped_regions(program: Program) -> list[str]:
+    """The regions that `tune` has dropped from the program, as its metadata lists them."""
+    match program.listing.notes if isinstance(program, SerialProgram) else None:
+        case {"metadata": dict(metadata)} if isinstance(metadata.get(DROPPED_KEY), list):
+            return [name for name in metadata[DROPPED_KEY] if isinstance(name, str)]
+    return []
 
 
 def executor(program: Program, time_s: float = math.inf) -> Executor:

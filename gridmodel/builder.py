@@ -2,15 +2,25 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET
 
 from sutro_check.base.arrays import Array
-from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Instructions, Raw, Value, bits_of
-from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Node, Operand, Region
+from sutro_check.gridmodel.lines import author_line, fault
+from sutro_check.gridmodel.serial.acceptance import acceptable
+from sutro_check.gridmodel.serial.nodes import (
+    Instruction,
+    Listing,
+    Loop,
+    Node,
+    Operand,
+    Region,
+    among_scalars,
+)
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.views import Index, Variable, View, whole_number
 
@@ -24,14 +34,26 @@ class Builder(Instructions[View]):
         self._bodies: list[list[Node]] = [[]]
         self._open: list[Variable] = []
         self._names = (f"i{number}" for number in itertools.count())
+        self._lines: list[str] = []
+        self._constant_lines: list[str] = []
+        self._given_line: str | None = None
+
+    @contextmanager
+    def at(self, line: str) -> Iterator[None]:
+        """`with p.at("learner.py:97"):` credits instructions to that line, and not the caller's."""
+        outer, self._given_line = self._given_line, line
+        try:
+            yield
+        finally:
+            self._given_line = outer
 
     def region(self, name: str, *shape: int) -> View:
         """A row-major array of words; with no shape, a single word."""
         view = View.whole(name, tuple(map(whole_number, shape)))
         if name in self._regions:
-            raise InputError(f"there is already a region named {name!r}")
+            raise fault(f"there is already a region named {name!r}")
         if min(shape, default=0) < 0:
-            raise InputError(f"region {name!r} has a negative length in its shape, {shape}")
+            raise fault(f"region {name!r} has a negative length in its shape, {shape}")
         self._regions[name] = Region(name, view.size)
         return view
 
@@ -44,6 +66,7 @@ class Builder(Instructions[View]):
         if bits not in self._constants:
             shown = f"raw {bits:#x}" if isinstance(value, Raw) else str(np.float32(value))
             self._constants[bits] = self.region(f"={shown}")
+            self._constant_lines.append(self._given_line or author_line())
         return self._constants[bits]
 
     def loop(self, count: int) -> Iterator[Index | int]:
@@ -53,7 +76,7 @@ class Builder(Instructions[View]):
         self._bodies.append([])
         yield Index(0, ((variable, 1),))
         if self._open.pop() is not variable:
-            raise InputError(_LEFT_EARLY)
+            raise fault(_LEFT_EARLY)
         body = tuple(self._bodies.pop())
         self._bodies[-1].append(Loop(variable.name, variable.count, body, start=0))
 
@@ -67,7 +90,7 @@ class Builder(Instructions[View]):
             for word in self.each(view):
                 self.set(word, values)
         elif values.shape != view.shape:
-            raise InputError(f"{values.shape} values can't fill {view.region} {view.shape}")
+            raise fault(f"{values.shape} values can't fill {view.region} {view.shape}")
         else:
             for indices, value in np.ndenumerate(values):
                 self.set(view[indices], value)
@@ -90,11 +113,12 @@ class Builder(Instructions[View]):
                 predicate=UNSET if predicate in (None, "lt") else str(predicate),
             )
         )
+        self._lines.append(self._given_line or author_line())
 
-    def build(self, **metadata: Any) -> SerialProgram:
-        """The finished program, verified."""
+    def build(self, *, for_upstream: bool = True, **metadata: Any) -> SerialProgram:
+        """The finished program, verified. `for_upstream` makes it acceptable to upstream."""
         if self._open:
-            raise InputError(_LEFT_EARLY)
+            raise fault(_LEFT_EARLY)
         constants = (
             Instruction("set", self._operand(word), imm=bits)
             for bits, word in self._constants.items()
@@ -102,19 +126,20 @@ class Builder(Instructions[View]):
         body = (*constants, *self._bodies[0])
         pooled = {word.region: self._regions[word.region] for word in self._constants.values()}
         own = [region for name, region in self._regions.items() if name not in pooled]
-        scalars = list(itertools.takewhile(lambda region: region.words == 1, own))
-        regions = (*scalars, *pooled.values(), *own[len(scalars) :])
-        return SerialProgram(Listing(regions, body, {"metadata": metadata}))
+        regions = among_scalars(own, list(pooled.values()))
+        lines = (*self._constant_lines, *self._lines)
+        program = SerialProgram(Listing(regions, body, {"metadata": metadata}, lines))
+        return acceptable(program) if for_upstream else program
 
     def _operand(self, word: View) -> Operand:
         if not isinstance(word, View):
-            raise InputError(f"an operand is a word of a region, not {word!r}")
+            raise fault(f"an operand is a word of a region, not {word!r}")
         if word.shape:
-            raise InputError(f"an operand is one word, not {word.shape} words of {word.region}")
+            raise fault(f"an operand is one word, not {word.shape} words of {word.region}")
         if not isinstance(word.offset, Index):
             return Operand(word.region, word.offset, {})
         if any(variable not in self._open for variable, _ in word.offset.terms):
-            raise InputError(f"{word.region} is indexed by the variable of a loop that has ended")
+            raise fault(f"{word.region} is indexed by the variable of a loop that has ended")
         coefficients = {variable.name: coefficient for variable, coefficient in word.offset.terms}
         return Operand(word.region, word.offset.constant, coefficients)
 

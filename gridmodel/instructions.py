@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from sutro_check.errors import InputError
+from sutro_check.gridmodel.lines import fault
+from sutro_check.gridmodel.machine import PREDICATES
 from sutro_check.gridmodel.views import Index
 
 Word = TypeVar("Word")
@@ -22,7 +23,7 @@ class Raw:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.bits, int | np.integer) and 0 <= self.bits < 2**32):
-            raise InputError(f"a raw word is from 0 to 2**32 - 1, not {self.bits!r:.80}")
+            raise fault(f"a raw word is from 0 to 2**32 - 1, not {self.bits!r:.80}")
 
 
 Value: TypeAlias = float | np.floating[Any] | np.integer[Any] | Raw
@@ -35,7 +36,7 @@ def bits_of(value: Value) -> int:
         return int(value.bits)
     number = value[()] if isinstance(value, np.ndarray) else value  # an array may have no axes
     if not isinstance(number, _NUMBER_TYPES):
-        raise InputError(f"a literal is one number or a Raw, not {type(value).__name__}")
+        raise fault(f"a literal is one number or a Raw, not {type(value).__name__}")
     return int(np.float32(number).view(np.uint32))
 
 
@@ -102,6 +103,8 @@ class Instructions(ABC, Generic[Word]):
         self, dst: Word, left: Word | Value, right: Word | Value, predicate: str = "lt"
     ) -> Word:
         """Raw 1 if the predicate holds between the float32 values, else 0."""
+        if predicate not in PREDICATES:
+            raise fault(f"cmp's predicate {predicate!r:.80} is not one of {', '.join(PREDICATES)}")
         self.emit("cmp", dst, (self._word(left), self._word(right)), predicate=predicate)
         return dst
 

@@ -16,6 +16,8 @@ import numpy as np
 from sutro_check.base.arrays import Ints
 
 SPEC_COMMIT = "01a0bd5e0d2564825b0f53dd766f763c82dbc7c0"
+ARITHMETIC = "fp32-rne; cmp=lt; select=raw-word"
+"""Upstream's name for the arithmetic that `OPS` defines."""
 
 COLUMNS = 250
 """Also the number of tape ports: word k of a tape uses port `k % COLUMNS`."""

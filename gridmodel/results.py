@@ -1,10 +1,10 @@
 """What pricing a program gives, in the same shape for every form of program."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sutro_check.base.arrays import Array, Ints
-from sutro_check.gridmodel.machine import FJ_PER_MJ, SPEC_COMMIT
+from sutro_check.gridmodel.machine import ARITHMETIC, FJ_PER_MJ, SPEC_COMMIT
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,14 @@ class Score:
     peak_allocated_scratch_bytes: int
     memory_tiles: int
     max_tile_scratch_words: int
+    active_processors: int
+    """How many processors issue an instruction, a port's `recv` and `send` included."""
+    dependencies: Literal["serialized", "strict", "per-access"]
+    """What waits for what. "serialized": every instruction waits for the end of the one before.
+    "strict": it waits for the end of those that it depends on. "per-access": only the accesses
+    to one word wait for each other."""
+    upstream_refusal: str | None
+    """Why upstream's scorer refuses the program, or None if it accepts it."""
     program_sha256: str
     placement_sha256: str
     time_to_score_seconds: float
@@ -39,6 +47,7 @@ class Score:
         """The content of `grid-score.json`."""
         return {
             "model_spec_commit": SPEC_COMMIT,
+            "arithmetic": ARITHMETIC,
             "energy_fj": self.energy_fj,
             "word_node_hops": self.energy_fj,
             "energy_mj": self.energy_fj / FJ_PER_MJ,
@@ -47,11 +56,12 @@ class Score:
             "time_ms": self.cycles / 10**6,
             "input_tape_words": self.input_tape_words,
             "output_tape_words": self.output_tape_words,
+            "instruction_issuing_processors": self.active_processors,
         } | {key: value for key, value in vars(self).items() if key != "energy_fj_by"}
 
 
-class Words(NamedTuple):
-    """Parallel arrays, with an entry for each of some words."""
+class CloseUp(NamedTuple):
+    """Some words to be drawn one by one. Each array has an entry for each word."""
 
     positions: Ints
     """`(x, y)` in cells from the chip's bottom left corner."""
@@ -81,7 +91,7 @@ class Traffic:
     """`(ROWS, COLUMNS)`: the region with the most words in each tile, or -1."""
     tile_accesses: Array
     """`(ROWS, COLUMNS)`"""
-    close_up: Words
-    """The words of a few neighbouring tiles, to be drawn one by one."""
+    close_up: CloseUp
+    """The words of a few neighbouring tiles."""
     activity: Activity | None = None
     """Only a parallel program has any to show."""

@@ -1,11 +1,13 @@
 """A task's input as a tape, and the checks that tapes have the right length."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sutro_check.base.arrays import Floats, Ints, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score
-from sutro_check.tiers import Tier
+from sutro_check.tiers import TAPE_ORDER, Tier
 
 
 def require_tapes(price: Score, tier: Tier) -> None:
@@ -18,13 +20,20 @@ def require_tapes(price: Score, tier: Tier) -> None:
         )
 
 
-def tape(train_images: Floats, train_labels: Ints, test_images: Floats) -> Words:
-    """A task's input tape."""
-    train, test = (
-        np.asarray(images, np.float32).ravel().view(np.uint32)
-        for images in (train_images, test_images)
-    )
-    return np.concatenate([train, np.asarray(train_labels).astype(np.uint32), test])
+def tape(
+    train_images: Floats, train_labels: Ints, test_images: Floats, order: Sequence[str] = TAPE_ORDER
+) -> Words:
+    """A task's input tape, with the three arrays in the order named."""
+    if sorted(order) != sorted(TAPE_ORDER):
+        raise InputError(
+            f"a tape's order names each of {', '.join(TAPE_ORDER)} once: {order!r:.80}"
+        )
+    parts = {
+        "train_images": np.asarray(train_images, np.float32).view(np.uint32),
+        "train_labels": np.asarray(train_labels).astype(np.uint32),
+        "test_images": np.asarray(test_images, np.float32).view(np.uint32),
+    }
+    return np.concatenate([parts[name].ravel() for name in order])
 
 
 def require_tape(given: Words, words: int) -> None:

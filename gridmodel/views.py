@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import SupportsIndex, TypeAlias
 
-from sutro_check.errors import InputError
+from sutro_check.gridmodel.lines import fault
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Index:
         return -self + other
 
     def __bool__(self) -> bool:
-        raise InputError(_NO_VALUE)
+        raise fault(_NO_VALUE)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Index):  # `if i == 0` would silently be false on every pass
-            raise InputError(_NO_VALUE)
+            raise fault(_NO_VALUE)
         return (self.constant, self.terms) == (other.constant, other.terms)
 
 
@@ -68,7 +68,7 @@ _NO_VALUE = (
 
 def whole_number(number: SupportsIndex) -> int:
     if isinstance(number, Index):
-        raise InputError(_NO_VALUE)
+        raise fault(_NO_VALUE)
     return operator.index(number)
 
 
@@ -105,7 +105,7 @@ class View:
     def reshape(self, *shape: int) -> "View":
         axes = zip(self.shape, self.strides, _row_major(self.shape), strict=True)
         if math.prod(shape) != self.size or any(n > 1 and s != dense for n, s, dense in axes):
-            raise InputError(f"these {self.shape} words of {self.region} can't be seen as {shape}")
+            raise fault(f"these {self.shape} words of {self.region} can't be seen as {shape}")
         return View(self.region, self.offset, shape, _row_major(shape))
 
     def __len__(self) -> int:
@@ -119,7 +119,7 @@ class View:
     def __getitem__(self, key: Key | tuple[Key, ...]) -> "View":
         keys = key if isinstance(key, tuple) else (key,)
         if len(keys) > len(self.shape):
-            raise InputError(f"{len(keys)} indices are too many for {self.region} {self.shape}")
+            raise fault(f"{len(keys)} indices are too many for {self.region} {self.shape}")
         offset, shape, strides = self.offset, [], []
         for axis, part in enumerate(keys):
             if isinstance(part, slice):
@@ -148,9 +148,7 @@ class View:
             ends = [index]
         for end in ends:
             if not 0 <= end < length:
-                raise InputError(
-                    f"index {end} is outside axis {axis} of {self.region} {self.shape}"
-                )
+                raise fault(f"index {end} is outside axis {axis} of {self.region} {self.shape}")
         return index
 
     def _slice(self, axis: int, part: slice) -> tuple[Index | int, int, int]:
@@ -160,7 +158,7 @@ class View:
             return chosen.start, len(chosen), chosen.step
         extent = None if part.start is None or part.stop is None else part.stop - part.start
         if not isinstance(extent, int):
-            raise InputError(f"a slice of {self.region} must have the same length in every pass")
+            raise fault(f"a slice of {self.region} must have the same length in every pass")
         chosen = range(0, extent, part.step or 1)
         if chosen:
             self._position(axis, part.start)

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sutro_check.base.arrays import Array, Ints
-from sutro_check.errors import InputError
 from sutro_check.gridmodel.instructions import Instructions, Value, bits_of
-from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PREDICATES, ROWS
+from sutro_check.gridmodel.lines import fault
+from sutro_check.gridmodel.machine import COLUMNS, OPCODES, ROWS
 from sutro_check.gridmodel.parallel.assemble import assemble
 from sutro_check.gridmodel.parallel.listing import MAX_INSTRUCTIONS, MAX_WORDS
 from sutro_check.gridmodel.parallel.program import ParallelProgram
@@ -118,7 +118,7 @@ class ParallelBuilder(Instructions[Words]):
     def expose(self, name: str, words: Words) -> None:
         """Make the words' final values an array that a run returns beside its labels."""
         if name in self._exposed:
-            raise InputError(f"there is already a region named {name!r}")
+            raise fault(f"there is already a region named {name!r}")
         self._exposed[name] = np.ravel(self._keys(words)).astype(np.uint32)
 
     def emit(
@@ -129,8 +129,6 @@ class ParallelBuilder(Instructions[Words]):
         imm: int | None = None,
         predicate: str | None = None,
     ) -> None:
-        if predicate is not None and predicate not in PREDICATES:
-            raise InputError(f"cmp's predicate is one of {', '.join(PREDICATES)}: {predicate!r}")
         fields: list[Any] = [self._current(), OPCODES[predicate or op], imm or 0, 0, 0, 0]
         single = not fields[0].ndim
         for slot, word in (*enumerate(src, 2), *(() if dst is None else ((5, dst),))):
@@ -144,7 +142,7 @@ class ParallelBuilder(Instructions[Words]):
             together = np.broadcast(*fields)
         except ValueError:
             shapes = ", ".join(str(word.shape) for word in (dst, *src) if word is not None)
-            raise InputError(
+            raise fault(
                 f"{op} on {fields[0].shape} processors can't take operands of shapes {shapes}"
             ) from None
         self._count(together.size)
@@ -166,23 +164,23 @@ class ParallelBuilder(Instructions[Words]):
 
     def _current(self) -> Ints:
         if self._processors is None:
-            raise InputError("no processor is chosen: use `with p.on(column, row):`")
+            raise fault("no processor is chosen: use `with p.on(column, row):`")
         return self._processors
 
     def _keys(self, words: Words) -> Ints:
         if not isinstance(words, Words):
-            raise InputError(f"expected words from this builder, not {words!r:.80}")
+            raise fault(f"expected words from this builder, not {words!r:.80}")
         if words.builder is not self:
-            raise InputError("a word from another builder was used in this one")
+            raise fault("a word from another builder was used in this one")
         return words.keys
 
     def _allocate(self, tiles: Ints, shape: tuple[int, ...]) -> Words:
         if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
-            raise InputError(f"each size is a whole number from 0 up: {shape!r:.80}")
+            raise fault(f"each size is a whole number from 0 up: {shape!r:.80}")
         first = self._word_count
         count = first + math.prod(map(int, shape)) * tiles.size
         if count > MAX_WORDS:
-            raise InputError(f"a parallel program may have {MAX_WORDS:,} words at most")
+            raise fault(f"a parallel program may have {MAX_WORDS:,} words at most")
         homes = np.broadcast_to(tiles, (*shape, *tiles.shape))
         self._word_count = count
         self._homes.append(homes.ravel())
@@ -191,9 +189,7 @@ class ParallelBuilder(Instructions[Words]):
     def _count(self, instructions: int) -> None:
         self._instruction_count += instructions
         if self._instruction_count > MAX_INSTRUCTIONS:
-            raise InputError(
-                f"a parallel program may have {MAX_INSTRUCTIONS:,} instructions at most"
-            )
+            raise fault(f"a parallel program may have {MAX_INSTRUCTIONS:,} instructions at most")
 
     def _flush(self) -> None:
         if self._singles:
@@ -205,12 +201,12 @@ def _tiles(column: ArrayLike, row: ArrayLike) -> Ints:
     i, j = np.asarray(column), np.asarray(row)
     for name, values, count in (("column", i, COLUMNS), ("row", j, ROWS)):
         if values.dtype.kind not in "iu":
-            raise InputError(f"a {name} is a whole number, not {values.dtype}")
+            raise fault(f"a {name} is a whole number, not {values.dtype}")
         if (outside := values[(values < 0) | (values >= count)]).size:
-            raise InputError(f"there is no {name} {outside[0]}: they go from 0 to {count - 1}")
+            raise fault(f"there is no {name} {outside[0]}: they go from 0 to {count - 1}")
     try:
         return j.astype(np.int64) * COLUMNS + i.astype(np.int64)
     except ValueError:
-        raise InputError(
+        raise fault(
             f"columns of shape {i.shape} don't broadcast against rows of shape {j.shape}"
         ) from None

@@ -19,7 +19,7 @@ from sutro_check.gridmodel.parallel.listing import (
     Listing,
     tile_numbers,
 )
-from sutro_check.gridmodel.results import Activity, Traffic, Words
+from sutro_check.gridmodel.results import Activity, CloseUp, Traffic
 
 KINDS = ("reads", "writes", "input_tape", "output_tape")
 _MOST_BINS = 1_000
@@ -113,7 +113,7 @@ def traffic(listing: Listing, cycles: int) -> Traffic:
         region_names=names if len(heat) else [],
         tile_regions=tile_regions.reshape(ROWS, COLUMNS),
         tile_accesses=tile_accesses.reshape(ROWS, COLUMNS),
-        close_up=Words(PITCH * corners[near] + listing.cells[near], regions[near], heat[near]),
+        close_up=CloseUp(PITCH * corners[near] + listing.cells[near], regions[near], heat[near]),
         activity=activity(listing, cycles),
     )
 

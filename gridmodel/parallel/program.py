@@ -10,7 +10,7 @@ import numpy as np
 from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPS, WORD_BYTES
-from sutro_check.gridmodel.parallel import archive, pricing
+from sutro_check.gridmodel.parallel import archive, dependencies, pricing
 from sutro_check.gridmodel.parallel.executor import ParallelExecutor
 from sutro_check.gridmodel.parallel.form import check_form
 from sutro_check.gridmodel.parallel.listing import OP_NAMES, Listing, in_time_order, tile_numbers
@@ -25,6 +25,7 @@ class ParallelProgram:
     """Making one checks it, or raises `InputError`: there is no unchecked program."""
 
     form: Final = "parallel"
+    upstream_refusal: Final = "it reads only serialized programs, and this one is parallel"
 
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()
@@ -67,6 +68,9 @@ class ParallelProgram:
             peak_allocated_scratch_bytes=WORD_BYTES * len(listing.tiles),
             memory_tiles=int(np.count_nonzero(tile_words)),
             max_tile_scratch_words=int(tile_words.max()),
+            active_processors=int(np.count_nonzero(np.bincount(tile_numbers(listing.processors)))),
+            dependencies="strict" if dependencies.is_strict(listing, self._order) else "per-access",
+            upstream_refusal=self.upstream_refusal,
             program_sha256=self.sha256,
             placement_sha256=placement.hexdigest(),
             energy_fj_by={"place": self._places},

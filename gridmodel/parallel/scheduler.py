@@ -1,9 +1,9 @@
 """Giving every access a start cycle, so that the program means what it would one step at a time.
 
-Instructions are booked in the order listed, each at the earliest time when its operands are ready
-and its processor, links and memories are free. An access waits at its issuer until its whole
-route is free, so no word ever waits in the mesh. An instruction listed late may fill a gap left
-by earlier ones: the listing is an order of priority, so the critical path should come first.
+Instructions are booked in the order listed. Each starts at the earliest time when those that it
+depends on have ended, and its processor, links and memories are free. An access waits at its
+issuer until its whole route is free, so no word ever waits in the mesh. An instruction listed late
+may fill a gap left by earlier ones, so the critical path should come first.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -35,7 +35,7 @@ MAX_CALENDAR_ROWS = 2**27
 
 
 class _Clocks(NamedTuple):
-    """When the last access booked so far ends."""
+    """When the last instruction booked so far ends, of those that use each word or processor."""
 
     written: Ints
     read: Ints
@@ -188,8 +188,7 @@ def _book_all(
         processor, port = _KINDS * issuer + _PROCESSOR, issuer % COLUMNS
         to_port = issuer // COLUMNS + 1 if op == SEND else 0
 
-        # Start no sooner than lets the accesses follow each other without a wait for an operand.
-        accesses = elapsed = 0
+        accesses = 0
         cycle = max(0, clocks.processor[issuer] - _LOOK_BACK_CYCLES)
         if op in (RECV, SEND):
             cycle = max(cycle, clocks.port[port, int(op == SEND)] - to_port)
@@ -198,9 +197,8 @@ def _book_all(
                 k, word, writes = accesses, operands[n, slot], slot == DESTINATION
                 slots[k] = slot
                 counts[k], lengths[k] = _plan(needs[k], op, writes, issuer, homes[word])
-                ready = max(clocks.written[word], clocks.read[word] if writes else 0)
-                cycle = max(cycle, ready - elapsed)
-                accesses, elapsed = k + 1, elapsed + lengths[k]
+                cycle = max(cycle, clocks.written[word], clocks.read[word] if writes else 0)
+                accesses = k + 1
 
         # The processor is held from the first access to the last; if it can't be, try later.
         while True:
@@ -220,7 +218,7 @@ def _book_all(
                 filled += _book(calendar, needs[k, need, 0], begins[k] + needs[k, need, 1])
             starts[n, slots[k]], word = begins[k], operands[n, slots[k]]
             ends = clocks.written if slots[k] == DESTINATION else clocks.read
-            ends[word] = max(ends[word], begins[k] + lengths[k])
+            ends[word] = max(ends[word], end)
         if op in (RECV, SEND):
             clocks.port[port, int(op == SEND)] = begins[0] + to_port + 1
         clocks.processor[issuer] = max(clocks.processor[issuer], end)

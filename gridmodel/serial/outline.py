@@ -1,7 +1,5 @@
 """One walk over a program's tree, which checks the form of each node and lays the nodes flat."""
 
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from msgspec import UNSET
@@ -47,6 +45,7 @@ class Scope:
 class Outline:
     """The instructions in the order written. A time is a number of instructions executed."""
 
+    loop_time: int
     scopes: list[Scope] = field(default_factory=lambda: [Scope(0, (), 0, 1, 1, 0)])
     instructions: list[Instruction] = field(default_factory=list)
     operands: list[Operand] = field(default_factory=list)
@@ -58,8 +57,9 @@ class Outline:
     """When each first runs."""
 
 
-def outline(body: tuple[Node, ...]) -> Outline:
-    result = Outline()
+def outline(body: tuple[Node, ...], loop_time: int = 0) -> Outline:
+    """An instruction takes one unit of time, and entering a loop takes `loop_time`."""
+    result = Outline(loop_time)
     _walk(result, body, 0, 0, "")
     require_nodes(len(result.instructions) + len(result.scopes) - 1)
     return result
@@ -71,19 +71,6 @@ def require_nodes(nodes: int) -> None:
             f"the program has {nodes:,} instructions and loops, and the limit is {MAX_NODES:,}; "
             "write repeated code as a loop"
         )
-
-
-def place(body: tuple[Node, ...], instruction: int) -> str:
-    """Where the instruction with that number stands, such as `body[7].body[2]`."""
-    return next(itertools.islice(_places(body, ""), instruction, None))
-
-
-def _places(body: tuple[Node, ...], prefix: str) -> Iterator[str]:
-    for position, node in enumerate(body):
-        if isinstance(node, Loop):
-            yield from _places(node.body, f"{prefix}body[{position}].")
-        else:
-            yield f"{prefix}body[{position}]"
 
 
 def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix: str) -> None:
@@ -111,6 +98,7 @@ def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix
             variables, executions = (*scope.variables, node.loop), scope.executions * node.count
             inner = Scope(home, variables, node.start or 0, node.count, executions, len(times))
             result.scopes.append(inner)
+            now += result.loop_time
             _walk(result, node.body, len(result.scopes) - 1, now, inside)
             now += inner.passes * inner.period
     scope.end, scope.period = len(times), now - began

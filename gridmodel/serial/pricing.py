@@ -1,5 +1,6 @@
 """A serialized program's exact price, from its loops' bounds and without running it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -123,30 +124,46 @@ def components(table: Table, charged: Charges) -> dict[str, dict[str, int]]:
     return result
 
 
-def by_region(table: Table, values: Array) -> list[int]:
-    """A value for each operand, summed over each region."""
-    totals = np.zeros(len(table.listing.regions), values.dtype)
-    np.add.at(totals, table.operands.regions, values)
-    return list(totals.tolist())
-
-
 def breakdowns(table: Table, charged: Charges, energy_fj: int) -> dict[str, dict[str, int]]:
-    """The energy by region, and by top-level loop."""
-    names = (region.name for region in table.listing.regions)
-    regions = dict(zip(names, by_region(table, charged.energy_fj), strict=True))
-    scratch_fj = sum(regions.values())
+    """The energy by region, by source line if the lines are known, and by top-level loop."""
+    listing = table.listing
+    names = [region.name for region in listing.regions]
+    by_instruction = _totals(table.operands.instructions, charged.energy_fj, len(table.opcodes))
+    by_region = _totals(table.operands.regions, charged.energy_fj, len(names))
+    result = {"region": _by_name(names, by_region)}
+    if listing.lines:
+        result["source line"] = _by_name(listing.lines, by_instruction)
+    result["top-level loop"] = _by_top_level_loop(table, by_instruction)
+    tapes_fj = energy_fj - int(by_region.sum())
+    for parts in result.values():
+        parts[TAPES] = parts.get(TAPES, 0) + tapes_fj
+    return result
 
+
+def _totals(groups: Ints, values: Array, count: int) -> Array:
+    totals = np.zeros(count, values.dtype)
+    np.add.at(totals, groups, values)
+    return totals
+
+
+def _by_name(names: Sequence[str], values: Array) -> dict[str, int]:
+    totals = dict.fromkeys(names, 0)
+    for name, value in zip(names, values.tolist(), strict=True):
+        totals[name] += value
+    return totals
+
+
+def _by_top_level_loop(table: Table, by_instruction: Array) -> dict[str, int]:
+    """A loop goes by the source line of its first instruction, or by its place in the file."""
+    lines, body = table.listing.lines, table.listing.body
     scopes = [scope for scope in table.outline.scopes if len(scope.variables) == 1]
-    before = np.concatenate([[0], np.cumsum(charged.energy_fj)])
-    firsts = before[np.searchsorted(table.operands.instructions, [s.first for s in scopes])]
-    ends = before[np.searchsorted(table.operands.instructions, [s.end for s in scopes])]
-    labels = (
-        f"body[{position}], {node.loop} × {node.count:,}"
-        for position, node in enumerate(table.listing.body)
-        if type(node) is Loop
-    )
-    loops = dict(zip(labels, (ends - firsts).tolist(), strict=True))
-    loops["(outside loops)"] = scratch_fj - sum(loops.values())
-    for parts in (regions, loops):
-        parts[TAPES] = parts.get(TAPES, 0) + energy_fj - scratch_fj
-    return {"region": regions, "top-level loop": loops}
+    loops = [(position, node) for position, node in enumerate(body) if isinstance(node, Loop)]
+    names = [
+        f"{loop.count:,} passes from {lines[scope.first]}"
+        if lines and scope.first < scope.end
+        else f"body[{position}], {loop.loop} × {loop.count:,}"
+        for scope, (position, loop) in zip(scopes, loops, strict=True)
+    ]
+    before = np.concatenate([[0], np.cumsum(by_instruction)])
+    inside = before[[scope.end for scope in scopes]] - before[[scope.first for scope in scopes]]
+    return _by_name(names, inside) | {"(outside loops)": int(before[-1] - inside.sum())}

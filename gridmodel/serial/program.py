@@ -3,11 +3,12 @@
 import hashlib
 import math
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
 from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, WORD_BYTES
 from sutro_check.gridmodel.results import Score, Traffic
-from sutro_check.gridmodel.serial import placement, pricing, proof, spatial_json
+from sutro_check.gridmodel.serial import placement, pricing, proof, spatial_json, upstream
 from sutro_check.gridmodel.serial.nodes import Listing
 from sutro_check.gridmodel.serial.table import tabulate
 from sutro_check.gridmodel.serial.traffic import traffic
@@ -35,6 +36,10 @@ class SerialProgram:
     def instructions(self) -> int:
         return self.table.duration
 
+    @cached_property
+    def upstream_refusal(self) -> str | None:
+        return upstream.refusal(self.table)
+
     def dumps(self) -> bytes:
         """In canonical form, so the file's own SHA-256 is `program_sha256`."""
         return spatial_json.canonical(self.listing)
@@ -45,6 +50,7 @@ class SerialProgram:
         components = pricing.components(table, charged)
         energy_fj = sum(part["energy_fj"] for part in components.values())
         counts = table.counts
+        ports_in_use = min(max(counts["recv"], counts["send"]), COLUMNS)
         tile_rows = placement.tiles(table.words)[1]
         return Score(
             energy_fj=energy_fj,
@@ -56,6 +62,9 @@ class SerialProgram:
             peak_allocated_scratch_bytes=WORD_BYTES * (table.words + COLUMNS),
             memory_tiles=COLUMNS + int((tile_rows > 0).sum()),
             max_tile_scratch_words=min(table.words + 1, TILE_WORDS),
+            active_processors=len({placement.HOME, *range(ports_in_use)}),
+            dependencies="serialized",
+            upstream_refusal=self.upstream_refusal,
             program_sha256=self.sha256,
             placement_sha256=placement.sha256(table.words),
             energy_fj_by=pricing.breakdowns(table, charged, energy_fj),

@@ -30,17 +30,14 @@ def require_initialised(table: Table) -> None:
     )
     writes = operands.where(operands.slots == DST)
     require_tractable(writes, cost)
-    # One word more, so that even the last of `starts` is an index.
-    written = np.zeros(table.words + 1, countdown.dtype)
-    for _, addresses, when in _first_visits(table, writes):
-        np.maximum.at(written, addresses.ravel(), when.ravel())
+    written = first_writes(table)
 
     complete = np.minimum.reduceat(written, table.starts)
     early = countdown[operands.instructions] >= complete[operands.regions]
     reads = operands.where(early & (operands.slots != DST))
     require_tractable(operands.where(early | (operands.slots == DST)), cost)
     faults = []
-    for rows, addresses, when in _first_visits(table, reads):
+    for rows, addresses, when in first_visits(table, reads):
         if (unwritten := when >= written[addresses]).any():
             row, column = np.unravel_index(np.where(unwritten, when, 0).argmax(), when.shape)
             faults.append((-when[row, column], rows[row], addresses[row, column]))
@@ -52,6 +49,17 @@ def require_initialised(table: Table) -> None:
             f"{address - table.starts[region]:,} of {table.listing.regions[region].name!r:.80} "
             "before anything has written it"
         )
+
+
+def first_writes(table: Table) -> Array:
+    """The countdown at each word's first write, or 0 if it has none."""
+    # One word more, so that even the last of `starts` is an index.
+    written = np.zeros(table.words + 1, table.countdown.dtype)
+    for _, addresses, when in first_visits(
+        table, table.operands.where(table.operands.slots == DST)
+    ):
+        np.maximum.at(written, addresses.ravel(), when.ravel())
+    return written
 
 
 def _without_repeats(body: tuple[Node, ...]) -> tuple[tuple[Node, ...], set[str]]:
@@ -71,7 +79,7 @@ def _without_repeats(body: tuple[Node, ...]) -> tuple[tuple[Node, ...], set[str]
     return tuple(nodes), moving
 
 
-def _first_visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:
+def first_visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:
     """Blocks of addresses: the operand of each row, the addresses, and the countdown at each."""
     for sweep, rows in operands.by_sweep():
         # Of operands that sweep the same words in step, the first one written is always first.

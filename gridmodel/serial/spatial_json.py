@@ -5,7 +5,8 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
@@ -16,6 +17,9 @@ from sutro_check.gridmodel.serial.outline import MAX_DEPTH, TOO_DEEP, require_no
 
 MAX_VALUES = 80_000_000
 """Bounds the parser's memory. They are counted as commas and opening brackets."""
+
+LINES_KEY = "sutro_check_lines"
+"""The top-level key for source lines. Upstream's scorer ignores it, and our hash leaves it out."""
 
 Part = TypeVar("Part")
 _INSTRUCTIONS = list[Instruction]
@@ -28,6 +32,13 @@ class _LoopKeys(msgspec.Struct, forbid_unknown_fields=True):
     count: int
     body: list[Any]
     start: int | UnsetType = UNSET
+
+
+class _Lines(msgspec.Struct, forbid_unknown_fields=True):
+    """The distinct source lines, and for each instruction the number of its own."""
+
+    names: list[Annotated[str, msgspec.Meta(max_length=300)]]
+    numbers: list[Annotated[int, msgspec.Meta(ge=0)]]
 
 
 @contextmanager
@@ -76,7 +87,26 @@ def listing_of(document: Any) -> Listing:
         body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
     except RecursionError:
         raise InputError(f"body: {TOO_DEEP}") from None
-    return Listing(regions, body, notes)
+    lines = _lines(notes.pop(LINES_KEY)) if LINES_KEY in notes else ()
+    return Listing(regions, body, notes, lines)
+
+
+def _lines(value: Any) -> tuple[str, ...]:
+    lines = _convert(value, _Lines, LINES_KEY)
+    if max(lines.numbers, default=-1) >= len(lines.names):
+        raise InputError(f"{LINES_KEY}.numbers: a number has no name")
+    names = [name if name.isprintable() else ascii(name) for name in lines.names]
+    return tuple(map(names.__getitem__, lines.numbers))
+
+
+def with_lines(listing: Listing) -> bytes:
+    """The canonical form, with one more key if the source lines are known."""
+    if not listing.lines:
+        return canonical(listing)
+    names: dict[str, int] = {}
+    numbers = [names.setdefault(line, len(names)) for line in listing.lines]
+    lines = {LINES_KEY: {"names": list(names), "numbers": numbers}}
+    return canonical(replace(listing, notes=listing.notes | lines))
 
 
 def canonical(listing: Listing) -> bytes:

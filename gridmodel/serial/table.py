@@ -18,7 +18,7 @@ from sutro_check.base.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES, OPS
 from sutro_check.gridmodel.serial import outline as outlines
-from sutro_check.gridmodel.serial.nodes import Listing, Region
+from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Region, paths
 from sutro_check.gridmodel.serial.outline import Outline, Scope
 from sutro_check.gridmodel.serial.placement import MAX_WORDS
 from sutro_check.gridmodel.serial.sweeps import Axis, Sweep, exact_type, executions
@@ -107,15 +107,17 @@ class Table:
         repeats: Array = self.executions[operands.instructions] // lengths[operands.sweeps]
         return repeats
 
-    def place(self, instruction: int, slot: int) -> str:
+    def place(self, instruction: int, slot: int | None = None) -> str:
         return _place(self.listing, instruction, slot)
 
 
-def tabulate(listing: Listing) -> Table:
+def tabulate(listing: Listing, loop_time: int = 0) -> Table:
     """Raises `InputError` for any fault of form or of bounds."""
     numbers = _region_numbers(listing.regions)
     sizes = [region.words for region in listing.regions]
-    outline = outlines.outline(listing.body)
+    outline = outlines.outline(listing.body, loop_time)
+    if listing.lines and len(listing.lines) != len(outline.instructions):
+        raise InputError("a program's source lines must be one for each instruction")
     opcodes, scopes = np.array(outline.opcodes, np.int64), np.array(outline.homes, np.int64)
     instructions, slots = np.nonzero(_SLOTS[opcodes])
     written = outline.operands
@@ -228,5 +230,10 @@ def _region_numbers(regions: Sequence[Region]) -> dict[str, int]:
     return numbers
 
 
-def _place(listing: Listing, instruction: int, slot: int) -> str:
-    return f"{outlines.place(listing.body, instruction)}.{'dst' if slot == DST else f'src[{slot}]'}"
+def _place(listing: Listing, instruction: int, slot: int | None) -> str:
+    """The instruction's source line if that is known, or else the operand's place in the file."""
+    if listing.lines:
+        return listing.lines[instruction]
+    places = (place for place, node in paths(listing.body) if isinstance(node, Instruction))
+    key = "" if slot is None else ".dst" if slot == DST else f".src[{slot}]"
+    return next(itertools.islice(places, instruction, None)) + key

@@ -9,7 +9,7 @@ import numpy as np
 from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
-from sutro_check.gridmodel.results import Traffic, Words
+from sutro_check.gridmodel.results import CloseUp, Traffic
 from sutro_check.gridmodel.serial import effort, placement, pricing, sweeps
 from sutro_check.gridmodel.serial.table import DST, Operands, Table
 
@@ -44,7 +44,7 @@ def traffic(table: Table) -> Traffic:
         region_names=[region.name for region in table.listing.regions],
         tile_regions=tile_regions,
         tile_accesses=tile_accesses,
-        close_up=Words(
+        close_up=CloseUp(
             placement.positions(near),
             _holder(table.starts, np.arange(near)),
             accesses[:near].copy(),

@@ -1,17 +1,16 @@
 """A cheaper program with the same output: no writes that nothing reads, and hot regions nearest."""
 
-import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from sutro_check.errors import InputError
-from sutro_check.gridmodel.api import Program
-from sutro_check.gridmodel.serial import placement, pricing
+from sutro_check.gridmodel.api import DROPPED_KEY, Program, dropped_regions
+from sutro_check.gridmodel.serial import acceptance, nodes, placement, pricing
 from sutro_check.gridmodel.serial.liveness import needed_instructions
-from sutro_check.gridmodel.serial.nodes import Loop, Node, Region
+from sutro_check.gridmodel.serial.nodes import Region
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.serial.table import Table, tabulate
 from sutro_check.gridmodel.serial.traffic import require_tractable, word_accesses
@@ -19,10 +18,10 @@ from sutro_check.gridmodel.serial.traffic import require_tractable, word_accesse
 _SWAP_ROUNDS = 8
 
 
-def tune(program: Program, keep: Collection[str] = ()) -> SerialProgram:
+def tune(program: Program, keep: Collection[str] = (), for_upstream: bool = True) -> SerialProgram:
     """The output tape stays the same, and so do the last words of the regions named in `keep`.
 
-    The energy never rises.
+    `for_upstream` makes the result acceptable to upstream. Only that can raise the energy.
     """
     if not isinstance(program, SerialProgram):
         raise InputError("only a serialized program can be tuned")
@@ -32,31 +31,37 @@ def tune(program: Program, keep: Collection[str] = ()) -> SerialProgram:
             raise InputError(f"there is no region {name!r} to keep")
     kept = [names.index(name) for name in keep]
     require_tractable(program.table)
+
+    def finished(table: Table) -> Table:
+        return acceptance.mended(table) if for_upstream else table
+
     needed = needed_instructions(program.table, kept)
-    lean = replace(program.listing, body=_pruned(program.listing.body, needed, itertools.count()))
-    table = tabulate(lean)
-    moved = replace(lean, regions=_hottest_first(table, {*kept, *table.operands.regions.tolist()}))
-    # Distance doesn't grow steadily with the address, so even a good order may lose.
-    better = _scratch_energy_fj(tabulate(moved)) <= _scratch_energy_fj(table)
-    return SerialProgram(moved if better else lean)
+    lean = tabulate(nodes.rewritten(program.listing, lambda n, node: [node] * (n in needed)))
+    used = sorted({*kept, *np.unique(lean.operands.regions).tolist()})
+    regions = tuple(lean.listing.regions[number] for number in used)
+    compact = finished(tabulate(replace(lean.listing, regions=regions)))
+    moved = tabulate(replace(compact.listing, regions=_hottest_first(compact)))
+    # Distance doesn't grow steadily with the address, so even a good order may lose. So may
+    # dropping writes that upstream's scorer needs and then putting others back.
+    best = min(moved, finished(lean), finished(program.table), key=_scratch_energy_fj).listing
+    left = {region.name for region in best.regions}
+    if dropped := [name for name in names if name not in left]:
+        best = replace(best, notes=_noting(best.notes, [*dropped_regions(program), *dropped]))
+    return SerialProgram(best)
 
 
 def _scratch_energy_fj(table: Table) -> int:
     return int(pricing.charges(table).energy_fj.sum())
 
 
-def _pruned(body: tuple[Node, ...], needed: set[int], numbers: Iterator[int]) -> tuple[Node, ...]:
-    nodes: list[Node] = []
-    for node in body:
-        if not isinstance(node, Loop):
-            if next(numbers) in needed:
-                nodes.append(node)
-        elif inner := _pruned(node.body, needed, numbers):
-            nodes.append(structs.replace(node, body=inner))
-    return tuple(nodes)
+def _noting(notes: dict[str, Any], dropped: list[str]) -> dict[str, Any]:
+    """Metadata may be any JSON value. One that is no object is kept under a key of its own."""
+    given = notes.get("metadata", {})
+    metadata = given if isinstance(given, dict) else {"metadata": given}
+    return notes | {"metadata": metadata | {DROPPED_KEY: dropped}}
 
 
-def _hottest_first(table: Table, used: set[int]) -> tuple[Region, ...]:
+def _hottest_first(table: Table) -> tuple[Region, ...]:
     """By accesses a word, which is best if regions are evenly hot; then swaps of neighbours."""
     heat = np.split(word_accesses(table), table.starts[1:-1])
     distances = placement.distances(table.words)
@@ -69,7 +74,8 @@ def _hottest_first(table: Table, used: set[int]) -> tuple[Region, ...]:
         )
 
     order = sorted(
-        used, key=lambda region: (-heat[region].sum() / max(heat[region].size, 1), region)
+        range(len(table.listing.regions)),
+        key=lambda region: -heat[region].sum() / max(heat[region].size, 1),
     )
     for _ in range(_SWAP_ROUNDS):
         start, before = 0, order.copy()

@@ -102,7 +102,7 @@ def test_every_instruction_agrees_on_every_pair_of_corner_values(monkeypatch, ho
                 p.send(result)
         for predicate in PREDICATES:
             p.send(p.cmp(result, values[i], values[j], predicate))
-    program, tape = p.build(), corner_tape(0)
+    program, tape = p.build(for_upstream=False), corner_tape(0)
     assert_same_bits(SerialExecutor(program.table, hot)(tape), Run(program.listing, tape).outputs)
 
 
@@ -132,7 +132,9 @@ def test_every_instruction_agrees_on_every_pair_of_corner_values(monkeypatch, ho
 def test_the_literal_interpreter_follows_the_instruction_set(op, sources, wanted):
     p = Builder()
     p.send(getattr(p, op)(p.region("result"), *sources))
-    assert Run(p.build().listing, corner_tape(0)).outputs["labels"].tolist() == [wanted]
+    assert Run(p.build(for_upstream=False).listing, corner_tape(0)).outputs["labels"].tolist() == [
+        wanted
+    ]
 
 
 @pytest.mark.fast
@@ -155,7 +157,7 @@ def test_one_executor_serves_many_threads():
 @given(listings(), st.sampled_from([(), ("r0",)]))
 def test_tuning_keeps_the_outputs_and_never_raises_the_energy(listing, keep):
     program = SerialProgram(listing)
-    tuned = gridmodel.tune(program, keep)
+    tuned = gridmodel.tune(program, keep, for_upstream=False)
     tape = corner_tape(program.table.counts["recv"])
     before, after = (gridmodel.executor(each)(tape) for each in (program, tuned))
     assert_same_bits(after, {name: before[name] for name in ("labels", *keep)})

@@ -30,6 +30,7 @@ NO_INPUT = np.zeros(0, np.uint32)
 def test_a_scheduled_program_computes_what_its_instructions_would_one_by_one(seed):
     program, tape, wanted = crowded(seed)
     assert_same_bits(program.executor()(tape), wanted)
+    assert program.score().dependencies == "strict"
 
 
 def test_a_schedule_may_be_long_and_span_the_chip():

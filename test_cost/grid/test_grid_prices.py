@@ -140,6 +140,8 @@ def test_the_h32_program_has_every_published_figure():
         "program_scratch_words": 22_529,
         "peak_allocated_scratch_bytes": 91_116,
         "memory_tiles": 250,
+        "instruction_issuing_processors": 250,
+        "upstream_refusal": None,
         "total_executed_instructions": 1_035_312_152,
         "model_spec_commit": "01a0bd5e0d2564825b0f53dd766f763c82dbc7c0",
         "placement_sha256": "65210ce4fce584ad4f5360bc65a563247d303587293898c4575fdfd59d704683",

@@ -99,6 +99,25 @@ def test_the_hottest_words_lie_nearest_and_unused_ones_nowhere():
 
 
 @pytest.mark.fast
+@pytest.mark.parametrize(
+    "step",
+    [
+        Step(B, "add", [b, two_away, b], [10, 11, 14]),
+        Step(B, "copy", [b, a], [10, 11]),
+        Step(B, "copy", [b, two_away], [10, 11]),
+    ],
+    ids=["reads what it writes", "writes what it reads", "writes what it writes"],
+)
+def test_the_score_says_whether_an_instruction_starts_before_one_that_it_needs_has_ended(step):
+    first = [Step(A, "set", [a], [0]), Step(B, "set", [b], [0])]
+    first.append(Step(A, "copy", [a, two_away], [1, 7]))  # ends at 11
+    for late, wanted in ((False, "per-access"), (True, "strict")):
+        second = step._replace(starts=[start + late for start in step.starts])
+        score = ParallelProgram(by_hand(*first, second)).score().as_json()
+        assert (score["dependencies"], score["active_processors"]) == (wanted, 2)
+
+
+@pytest.mark.fast
 def test_the_pictures_counts_reconcile_with_the_score():
     busy_program = crowded(1, length=300)[0]
     score, traffic = busy_program.score(), busy_program.traffic()
@@ -157,8 +176,8 @@ def test_the_chip_program_takes_under_a_thousand_cycles():
     The hash pins the placement and the schedule, which must not depend on the machine.
     """
     score = gridmodel.loads(program("lean-qda-chip").dumps()).score()
-    assert (score.cycles, score.energy_fj) == (948, 1_010_608_136)
-    assert score.program_sha256.startswith("8547819bac54f9af")
+    assert (score.cycles, score.energy_fj) == (951, 1_010_608_136)
+    assert score.program_sha256.startswith("cb49d9b865f030cd")
 
 
 @pytest.mark.slow

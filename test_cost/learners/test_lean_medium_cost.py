@@ -16,7 +16,7 @@ def program():
 @pytest.mark.fast
 def test_the_grid_program_has_the_price_that_its_readme_gives(program):
     score = gridmodel.score(program)
-    assert (score.energy_fj, score.cycles) == (36_795_061_772, 353_892_110)
+    assert (score.energy_fj, score.cycles) == (37_511_558_980, 363_469_657)
 
 
 @pytest.mark.fast

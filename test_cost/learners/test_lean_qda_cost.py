@@ -27,5 +27,5 @@ def test_the_serialized_program_is_a_small_file_of_upstreams_instructions():
 def test_the_row_program_takes_under_a_seventh_of_the_energy_of_upstreams_record():
     """The file is read back, so it is the checker that vouches for the schedule."""
     score = gridmodel.score(gridmodel.loads(gridmodel.dumps(program("lean-qda-row"))))
-    assert (score.energy_fj, score.cycles) == (117_032_332, 230_613)
+    assert (score.energy_fj, score.cycles) == (117_032_332, 230_830)
     assert 7 * score.energy_fj < UPSTREAM_RECORD_FJ

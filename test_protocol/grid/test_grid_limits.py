@@ -27,9 +27,17 @@ def shifted_sweeps(step, write):
 @pytest.mark.parametrize(
     ("step", "write", "message"),
     [
-        (1, True, "body[0].body[0].dst: proving that no word is read unwritten would take 3.0e+10"),
-        (1, False, "body[0].body[0].src[0]: proving that no word is read unwritten"),
-        (2, True, "body[0].body[0].dst: pricing would take 1.5e+10 steps, and the limit is 1e+10"),
+        (
+            1,
+            True,
+            "test_grid_limits.py:23: proving that no word is read unwritten would take 3.0e+10",
+        ),
+        (1, False, "test_grid_limits.py:23: proving that no word is read unwritten"),
+        (
+            2,
+            True,
+            "test_grid_limits.py:23: pricing would take 1.5e+10 steps, and the limit is 1e+10",
+        ),
     ],
 )
 def test_hours_of_verification_are_refused_with_the_place_that_asks_for_them(step, write, message):

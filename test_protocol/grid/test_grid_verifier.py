@@ -63,7 +63,7 @@ def running_sum(lag):
 @pytest.mark.fast
 def test_a_read_may_rely_on_an_earlier_pass_but_not_on_its_own_instruction():
     assert running_sum(lag=1).instructions == 10**21 + 1
-    with pytest.raises(InputError, match=r"body\[1\].body\[0\].body\[0\].src\[0\]: reads word 1 "):
+    with pytest.raises(InputError, match=r"verifier.py:\d+: reads word 1 "):
         running_sum(lag=0)
 
 

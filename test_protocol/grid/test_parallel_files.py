@@ -190,7 +190,7 @@ def test_an_empty_program_costs_nothing():
         (lambda p: p.copy(p.words(10**4, 1), p.words(10**4)), "30,000,000 instructions at most"),
         (lambda p: p.copy(p.words(2), p.words(3)), "operands of shapes (2,), (3,)"),
         (lambda p: p.copy(3, p.words()), "expected words from this builder, not 3"),
-        (lambda p: p.cmp(p.words(), 1, 2, "add"), "cmp's predicate is one of lt, le"),
+        (lambda p: p.cmp(p.words(), 1, 2, "add"), "'add' is not one of lt, le"),
         (lambda p: p.copy(p.words(), ParallelBuilder().words_at(0, 0)), "from another builder"),
         (lambda p: Words.stack([p.words(), ParallelBuilder().words_at(0, 0)]), "another builder"),
         (lambda p: p.expose("x", [p.words()]), "expected words from this builder, not ["),

@@ -45,6 +45,8 @@ def score(
     print(f"Instructions  {price.total_executed_instructions:,}")
     print(f"Tapes         {price.input_tape_words:,} words in, {price.output_tape_words:,} out")
     print(f"Scratch       {price.peak_allocated_scratch_bytes:,} bytes")
+    print(f"Processors    {price.active_processors:,} active; dependencies: {price.dependencies}")
+    print(f"Upstream      {_upstreams_verdict(price)}")
     print(f"SHA-256       {price.program_sha256}")
     for kind, parts in price.energy_fj_by.items():
         _print_parts(kind, parts)
@@ -107,6 +109,12 @@ def tune(
     print(f"After   {after:,} fJ")
     print(f"Saved   {before - after:,} fJ ({(before - after) / (before or 1):.2%})")
     print(f"Wrote {out}, with {program.instructions - tuned.instructions:,} fewer writes a run")
+
+
+def _upstreams_verdict(price: "gridmodel.Score") -> str:
+    if price.upstream_refusal is None:
+        return "its scorer accepts this program"
+    return f"its scorer refuses this program: {printable(price.upstream_refusal)}"
 
 
 def _print_parts(kind: str, parts: dict[str, int]) -> None:

@@ -1,0 +1,39 @@
+"""Finding the line of the author's source that a builder or the tracer is working for."""
+
+import inspect
+from functools import cache
+from pathlib import PurePath
+
+from sutro_check.errors import InputError
+
+
+def author_line() -> str:
+    """The innermost caller that is not one of our tools or NumPy, such as "learner.py:97"."""
+    frame = inspect.currentframe()
+    while frame is not None and _is_tool(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return "" if frame is None else _name(frame.f_code.co_filename, frame.f_lineno)
+
+
+def fault(message: str) -> InputError:
+    """An error whose message starts with the author's file and line."""
+    return InputError(f"{author_line()}: {message}")
+
+
+@cache
+def _is_tool(module: str) -> bool:
+    """The library's learners count as authors. Their helpers, such as `ordered.dot`, don't."""
+    match module.split("."):
+        case ["sutro_check", "gridmodel", "learners", *_]:
+            return False
+        case ["sutro_check", "gridmodel", *_] | ["sutro_check", "reference", _]:
+            return True
+        case ["numpy" | "contextlib", *_]:
+            return True
+    return False
+
+
+@cache
+def _name(path: str, line: int) -> str:
+    """The folder is left out, so that a program says nothing of the machine that built it."""
+    return f"{PurePath(path).name}:{line}"
