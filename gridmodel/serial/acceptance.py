@@ -156,7 +156,7 @@ def _runs(chosen: Array, region_starts: Ints) -> tuple[Ints, Ints]:
 
 def _zeroing(table: Table, first: int, end: int) -> Iterator[Node]:
     """A loop costs the walk a step of its own, so one or two words are set without one."""
-    region = int(np.searchsorted(table.starts, first, side="right")) - 1
+    region = table.region_at(first)
     name, length = table.listing.regions[region].name, int(end - first)
     offset = int(first - table.starts[region])
     if length > 2:

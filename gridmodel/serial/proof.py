@@ -43,11 +43,9 @@ def require_initialised(table: Table) -> None:
             faults.append((-when[row, column], rows[row], addresses[row, column]))
     if faults:
         _, row, address = min(faults)
-        region = reads.regions[row]
         raise InputError(
-            f"{table.place(reads.instructions[row], reads.slots[row])}: reads word "
-            f"{address - table.starts[region]:,} of {table.listing.regions[region].name!r:.80} "
-            "before anything has written it"
+            f"{table.place(reads.instructions[row], reads.slots[row])}: reads "
+            f"{table.word_name(address)} before anything has written it"
         )
 
 

@@ -107,6 +107,15 @@ class Table:
         repeats: Array = self.executions[operands.instructions] // lengths[operands.sweeps]
         return repeats
 
+    def region_at(self, address: int) -> int:
+        return int(np.searchsorted(self.starts, address, side="right")) - 1
+
+    def word_name(self, address: int) -> str:
+        """Such as "word 31 of 'h'"."""
+        region = self.region_at(address)
+        name = self.listing.regions[region].name
+        return f"word {address - self.starts[region]:,} of {name!r:.80}"
+
     def place(self, instruction: int, slot: int | None = None) -> str:
         return _place(self.listing, instruction, slot)
 

@@ -50,13 +50,10 @@ def _refusals(table: Table) -> Iterator[str]:
     if "metadata" not in listing.notes:
         yield f'it needs the top-level key "metadata"; {_REMEDY}'
     if (walk := long_walk(table)) and (late := walk.late()).any():
-        word = int(late.argmax())
-        region = int(np.searchsorted(table.starts, word, side="right")) - 1
         yield (
             f"its proof of initialisation gives up after {walk.limit:,} steps, when "
             f"{np.count_nonzero(late):,} of the {table.words:,} words are still unwritten, such as "
-            f"word {word - table.starts[region]:,} of {listing.regions[region].name!r:.80}; "
-            f"{_REMEDY}"
+            f"{table.word_name(int(late.argmax()))}; {_REMEDY}"
         )
 
 

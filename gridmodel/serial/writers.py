@@ -20,7 +20,7 @@ def last_writer(table: Table, region: str, word: int) -> int | None:
 def _last_writer(table: Table, address: int) -> int | None:
     """An operand's last visit to a word is its first visit when time runs backward."""
     operands, outline = table.operands, table.outline
-    region = np.searchsorted(table.starts, address, side="right") - 1
+    region = table.region_at(address)
     writes = operands.where((operands.slots == DST) & (operands.regions == region))
     repeating = [0]  # for each scope: the time from an instruction's first execution to its last
     for scope in outline.scopes[1:]:
