@@ -10,7 +10,8 @@ from markdown_it import MarkdownIt
 
 from sutro_check.base.accuracy import Accuracy
 from sutro_check.judge.result import Findings, Gpu, Grid, Result, Rule, verdict_of
-from sutro_check.views import board, junit, report, summary, terminal
+from sutro_check.views import board, junit, report, summary, terminal, upstream
+from sutro_check.views.published import RECORDS
 from sutro_check.views.text import DASH, two_figures
 
 pytestmark = pytest.mark.fast
@@ -18,10 +19,18 @@ pytestmark = pytest.mark.fast
 HOSTILE = "[red]a|b\x1b[2J\n::error::<img src=x> *c* _d_ `e` [f](g) ~~h~~ &amp; @you :+1: www.i.jk"
 
 
+def score(energy_fj):
+    counts = ["word_node_hops", "cycles", "active_processors", "peak_allocated_scratch_bytes"]
+    counts += ["total_executed_instructions", "input_tape_words", "output_tape_words"]
+    rest = {"time_to_score_seconds": 0.1, "model_spec_commit": "01a0", "components": {}}
+    return {"energy_mj": energy_fj / 1e12, "time_ms": 12.0, **dict.fromkeys(counts, 1), **rest}
+
+
 def entry(name, each=700, energy_fj=None, form="serialized", gpu=None, **changes):
     accuracy = Accuracy.of([each] * 11, 1000)
     result = Result(name, name, "pass", [], "small", 60, [*range(11)], accuracy=accuracy, gpu=gpu)
-    result.grid = energy_fj and Grid(energy_fj, 1, form, {})
+    result.sandbox = ["Landlock", "seccomp"]
+    result.grid = energy_fj and Grid(energy_fj, 1, form, score(energy_fj))
     for implementation, present in (("reference", True), ("grid", energy_fj), ("gpu", gpu)):
         if present:
             result.implementations[implementation] = Findings("bits", accuracy=accuracy)
@@ -73,11 +82,9 @@ def test_the_board_ranks_an_entry_under_each_target_that_it_meets():
     found = ranking(
         entry("weak", 650, 10), entry("strong", 700, 10**9), entry("wide", 700, 5, "parallel")
     )
-    assert found["Small tier, 67%: grid model, serialized"] == [
-        [DASH, "QDA"],
-        ["1", "strong"],
-        [DASH, "H32 MLP"],
-    ]
+    lines = found["Small tier, 67%: grid model, serialized"]
+    assert lines[:3] == [[DASH, "QDA"], ["1", "strong"], [DASH, "NR-K8 Adam MLP"]]
+    assert "weak" not in [name for _, name in lines]
     assert found["Small tier, 60%: grid model, serialized"][:3] == [
         ["1", "weak"],
         [DASH, "QDA"],
@@ -114,17 +121,113 @@ def test_the_board_never_ranks_across_cards_nor_a_stale_or_failed_entry():
     assert re.findall(r"\| ([a-z]) \|.*not remeasured", text) == ["b", "b"]
 
 
+@pytest.mark.parametrize("field", ["fresh_accuracy", "mirrored_accuracy"])
+def test_lucky_seeds_do_not_lift_an_entry_above_the_target_that_was_judged(field):
+    lucky, sound = entry("lucky", 700, 10), entry("sound", 700, 20)
+    setattr(lucky.implementations["grid"], field, Accuracy.of([660] * 5, 1000))
+    setattr(sound.implementations["grid"], field, Accuracy.of([680] * 5, 1000))
+    found = ranking(lucky, sound)
+    assert found["Small tier, 60%: grid model, serialized"][0] == ["1", "lucky"]
+    assert found["Small tier, 67%: grid model, serialized"][0] == ["1", "sound"]
+
+
+def test_only_accepted_programs_with_no_pretraining_stand_beside_the_records():
+    refused = entry("refused", 700, 10)
+    refused.grid.upstream_refusal = "its proof is too long"
+    results = [refused, entry("taught", 700, 5, pretrained=True), entry("plain", 700, 20)]
+    found = ranking(*results)
+    assert found["Small tier, 67%: grid model, serialized"][:2] == [["1", "plain"], [DASH, "QDA"]]
+    assert found["Small tier, 67%, pretrained: grid model, serialized"] == [["1", "taught"]]
+    title = "Small tier, 67%: grid model, serialized, refused by upstream's scorer"
+    assert found[title] == [["1", "refused"]]
+    assert "its proof is too long" in board.render(results)
+    assert upstream.row(refused, "x").split(" | ")[2:6] == [DASH] * 4
+    assert upstream.submission(refused, "", "", "")["grid"] is None
+
+
+def test_the_board_shows_every_record_with_the_accuracy_of_each_figure():
+    found = dict(board.sections([]))
+    assert {row[1] for _, rows in found.values() for row in rows} == {r.name for r in RECORDS}
+    [grid] = found["Original tier, 99%: grid model, serialized"][1]
+    [a100] = found["Original tier, 99%: A100, as published"][1]
+    assert (grid[2:4], a100[2:4]) == (["99.11%", "23,317,800,433,846,862"], ["99.06%", "30,000"])
+
+
+def shown(result, capsys):
+    """The result in the terminal, the summary, the report and JUnit."""
+    terminal.show_judgement(result)
+    markdown = summary.render([result]).decode(), report.render(result, report.Attachments())
+    return [capsys.readouterr().out, *markdown, junit.render([result]).decode()]
+
+
+def test_every_view_gives_a_price_with_the_accuracy_of_the_priced_program(capsys):
+    result = entry("weak", 690, 5 * 10**9)
+    result.implementations["grid"].accuracy = Accuracy.of([643] * 11, 1000)
+    for text in [*shown(result, capsys), board.render([result])]:
+        priced = [p for p in text.splitlines() if "5,000,000,000" in p or "| 0.0050 |" in p]
+        assert any("64.30%" in line for line in priced)
+    assert upstream.row(result, "x").split(" | ")[1] == "64.30% ± 0.00 pp (grid)"
+    assert upstream.submission(result, "", "", "")["accuracy"]["correct"] == 643 * 11
+    assert "no table" in upstream.remarks(result)[0]
+
+
+def test_a_gpu_function_that_did_not_run_borrows_no_accuracy():
+    result = entry("a", gpu=Gpu("NVIDIA A100-SXM4-40GB", "valid", "", 1.0, 9.0))
+    result.implementations["gpu"].accuracy = None
+    assert "| not checked (A100) | 9.0 | 1.0 |" in upstream.row(result, "x")
+    assert "| a | not checked | 9.0 |" in board.render([result])
+
+
+def test_the_row_is_written_as_upstream_writes_its_original_tier_record():
+    gpu = Gpu("NVIDIA A100-SXM4-40GB", "valid", "", 287.58, 29_709.3)
+    result = entry("A b", 0, 23_317_800_433_846_862, gpu=gpu, tier="original", seeds=[])
+    result.grid.score["time_ms"] = 181_126_315.554952
+    for name, correct in (("reference", 9_906), ("gpu", 9_906), ("grid", 9_911)):
+        result.implementations[name].accuracy = Accuracy.of([correct], 10_000)
+    _, cells = upstream.row(result, "submissions/a (b)/report.md").split(" | ", 1)
+    assert cells == (
+        "99.06% (A100); 99.11% (grid) | 30,000 | 290 | 23,000 | 1.8 × 10⁸ | "
+        "[A b](submissions/a%20%28b%29/report.md) |"
+    )
+    assert "MNIST-original — 1% test error target" in upstream.remarks(result)[0]
+    result.gpu.card = "NVIDIA RTX A1000"
+    assert f"| 99.11% (grid) | {DASH} | {DASH} |" in upstream.row(result, "x")
+
+
+def test_every_view_says_how_the_entry_was_judged_and_what_was_not_checked(capsys):
+    reasons = ["no driver", "it needs nvcc", "no driver"]
+    result = entry("a", 700, 10, rules=[Rule("r", "not checked", why) for why in reasons])
+    result.grid.upstream_refusal = "its proof is too long"
+    result.implementations["gpu"] = Findings("bits", emulated=True, draws_run=7)
+    result.implementations["grid"].fresh_accuracy = Accuracy.of([681] * 22, 1000)
+    result.implementations["grid"].mirrored_accuracy = Accuracy.of([679] * 3, 1000)
+    views = shown(result, capsys)
+    for text in views:
+        for fact in ("Landlock, seccomp", "7 runs on the CPU stand-in", "its proof is too long"):
+            assert fact in text
+        assert "it needs nvcc" in text
+    assert views[0].count("no driver") == 1
+    assert all(re.search(r"68.10% on 22 draws\W+67.90% on 3 draws", text) for text in views[:3])
+    result.sandbox = []
+    assert all(re.search(r"Sandbox\W+(value=.)?none", text) for text in shown(result, capsys))
+    assert "no sandbox" in board.render([result])
+
+
 @pytest.fixture
 def hostile():
     rules = [Rule("rule", "failed", f"```\n{HOSTILE}")]
     gpu = Gpu(HOSTILE, "valid", "", 1.0, 1.0, details={HOSTILE: HOSTILE})
-    return entry(HOSTILE, gpu=gpu, contributors=[HOSTILE], rules=rules, params={HOSTILE: HOSTILE})
+    rules.append(Rule("other", "not checked", HOSTILE))
+    texts = {"contributors": [HOSTILE], "params": {HOSTILE: HOSTILE}, "seeds_from": HOSTILE}
+    result = entry(HOSTILE, 700, 10, gpu=gpu, rules=rules, **texts)
+    result.grid.upstream_refusal = HOSTILE
+    return result
 
 
 @pytest.mark.parametrize(
     "render",
     [
-        lambda result: report.render(result, None),
+        lambda result: report.render(result, report.Attachments()),
         lambda result: summary.render([result]).decode(),
         lambda result: board.render([result]),
     ],
@@ -132,7 +235,7 @@ def hostile():
 )
 def test_a_users_text_stays_text_in_markdown(render, hostile):
     page = MarkdownIt().enable(["table", "strikethrough"]).render(render(hostile))
-    assert not re.search(r"<(img|s|a href=.g)\b|<(em|code)>[cde]|\x1b", page)
+    assert not re.search(r"<(img|s|a href=.g)\b|<(em|code)>[cde]<|\x1b", page)
     cells = [html.unescape(cell) for cell in re.findall(r"<td>(.*)</td>", page)]
     assert ascii(HOSTILE)[1:-1] in [cell.replace("\u2060", "") for cell in cells]
     assert not any(re.search(r"@\w|www\.", cell) for cell in cells)

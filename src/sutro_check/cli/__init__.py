@@ -1,12 +1,11 @@
 """The `sutro-check` command. Commands import what they need when run, so that help is quick."""
 
-import io
 import sys
-from typing import cast
 
 import typer
 
 from sutro_check.base import layout
+from sutro_check.cli import streams
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.views.text import lines
 
@@ -29,7 +28,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
-    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    streams.protect()
     try:
         layout.require_whole_install()
         build()(prog_name="sutro-check")

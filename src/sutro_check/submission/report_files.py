@@ -12,7 +12,7 @@ from pathlib import Path
 LIST = "sutro-report.txt"
 _HEADING = "# sutro-check report wrote these files. They are not part of the entry's source."
 _MAX_BYTES = 1 << 16
-_NAMES = re.compile(
+NAMES = re.compile(
     r"(report|row)\.md|(result|submission|grid-score)\.json|predictions/draw-[0-9]{2}\.npy"
     r"|program\.(spatial\.json(\.gz)?|parallel\.npz)"
     r"|(read-distance|chip-map|activity)\.(png|svg)|read-distance(\.json|\.csv|-bins\.csv)"
@@ -27,9 +27,9 @@ def listed(folder: Path) -> set[Path]:
     names = path.read_text("utf-8", errors="replace").splitlines()
     if names[:1] != [_HEADING]:
         return set()
-    return {path, *(folder / name for name in names if _NAMES.fullmatch(name))}
+    return {path, *(folder / name for name in names if NAMES.fullmatch(name))}
 
 
 def listing(names: Iterable[str]) -> bytes:
     """The content of the list."""
-    return "\n".join([_HEADING, *sorted(names), ""]).encode()
+    return "\n".join([_HEADING, *sorted({*names} - {LIST}), ""]).encode()

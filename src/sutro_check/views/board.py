@@ -1,42 +1,52 @@
 """The ranking. Entries compete within a tier, a target and one way of counting cost."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sutro_check.base.accuracy import Accuracy
-from sutro_check.judge.result import Result
-from sutro_check.submission.manifest import Implementation
-from sutro_check.tiers import TIERS
+from sutro_check.judge.result import Grid, Result
+from sutro_check.tiers import TIERS, Tier
 from sutro_check.views import facts, terminal
-from sutro_check.views.published import RECORDS, Record
+from sutro_check.views.published import RECORDS
 from sutro_check.views.text import DASH, Table, markdown, table, two_figures
 
-_PUBLISHED = "published"
+_SERIALIZED = "grid model, serialized"
+_COSTLESS = "no cost to rank"
 
 
 @dataclass(frozen=True)
 class _Line:
     name: str
-    percent: float
+    accuracy: str
     energy: float
     time: float
     note: str = ""
+    ranked: bool = True
+
+    @property
+    def rank_key(self) -> float:
+        """What the board ranks by. The least comes first, and equal keys share a rank."""
+        return self.energy
 
 
 def sections(results: Sequence[Result]) -> Iterator[tuple[str, Table]]:
-    """Titles and tables, with each passing entry under every target that it meets."""
+    """Titles and tables, with each passing entry under every target that it holds."""
+    passed = [result for result in results if result.verdict == "pass"]
     for tier in TIERS.values():
-        passed = [r for r in results if r.verdict == "pass" and r.tier == tier.name]
         for target in reversed(tier.targets):
-            if entries := [r for r in passed if r.accuracy and r.accuracy.meets(target)]:
-                records = [r for r in RECORDS if r.tier == tier and r.percent >= target]
-                for kind, content in _contests(entries, records, target):
-                    yield f"{tier.name.capitalize()} tier, {target}%: {kind}", content
+            for pretrained in (False, True):
+                entries = [r for r in passed if (r.tier, r.pretrained) == (tier.name, pretrained)]
+                contests = _contests(entries, target)
+                if not pretrained:
+                    _add_records(contests, tier, target)
+                title = f"{tier.name.capitalize()} tier, {target}%{', pretrained' * pretrained}"
+                for kind in sorted(contests, key=lambda kind: (not _on_the_grid(kind), kind)):
+                    yield f"{title}: {kind}", _ranking(kind, contests[kind])
     unranked = [[r.name, facts.verdict(r)] for r in results if r.verdict != "pass"]
     unranked += [
         [r.name, f"GPU figure: {facts.gpu_cost(r.gpu)}"]
-        for r in results
-        if r.verdict == "pass" and r.gpu and r.gpu.status != "valid"
+        for r in passed
+        if r.gpu and r.gpu.status != "valid"
     ]
     if unranked:
         yield "Not ranked", (["Entry", "Why"], unranked)
@@ -55,62 +65,72 @@ def render(results: Sequence[Result]) -> str:
     )
 
 
-def _contests(
-    entries: list[Result], records: list[Record], target: int
-) -> Iterator[tuple[str, Table]]:
-    grids: dict[str, list[_Line]] = {"serialized": [], "parallel": []}
-    cards: dict[str, list[_Line]] = {}
-    costless = []
+def _contests(entries: list[Result], target: int) -> dict[str, list[_Line]]:
+    """The entries' lines, by the way in which their cost was counted."""
+    contests: dict[str, list[_Line]] = defaultdict(list)
     for entry in entries:
-        grid, gpu = _earned(entry, "grid", target), _earned(entry, "gpu", target)
-        if priced := grid and entry.grid:
-            line = _Line(entry.name, grid.mean_percent, priced.energy_fj, priced.cycles)
-            grids[priced.form].append(line)
-        cost = entry.gpu if entry.gpu and entry.gpu.status == "valid" else None
-        if gpu and cost and cost.energy_mj is not None and cost.time_ms is not None:
-            note = "" if cost.remeasured else "not remeasured"
-            line = _Line(entry.name, gpu.mean_percent, cost.energy_mj, cost.time_ms, note)
-            cards.setdefault(cost.card, []).append(line)
-        elif not priced and entry.accuracy:
-            costless.append([entry.name, entry.accuracy.percent_text])
-
-    grids["serialized"] += [
-        _Line(r.name, r.percent, r.grid_energy_fj, r.grid_cycles, _PUBLISHED) for r in records
-    ]
-    for form, lines in grids.items():
-        if lines:
-            yield f"grid model, {form}", _ranking(lines, exact=True)
-    for card, lines in sorted(cards.items()):
-        yield card, _ranking(lines, exact=False)
-    # Kinds of A100 differ by nearly 2×, so these stand beside measured figures, not among them.
-    if a100 := [
-        _Line(r.name, r.percent, r.a100_energy_mj, r.a100_time_ms, _PUBLISHED) for r in records
-    ]:
-        yield "A100, as published", _ranking(a100, exact=False)
-    if costless:
-        yield "no cost to rank", (["Entry", "Accuracy"], costless)
+        lines = dict(_costs(entry, target))
+        if not lines and facts.holds(entry, first := facts.first_implementation(entry), target):
+            lines[_COSTLESS] = _Line(entry.name, facts.earned(entry, first), 0, 0)
+        for kind, line in lines.items():
+            contests[kind].append(line)
+    return contests
 
 
-def _earned(entry: Result, implementation: Implementation, target: int) -> Accuracy | None:
-    """The accuracy behind an implementation's figure, if that meets the target."""
-    if not (findings := entry.implementations.get(implementation)):
-        return None
-    # One that could not run here is taken at its word, but only as far as its word goes.
-    vouched = findings.claimed != "accuracy" or target <= (entry.accuracy_target or 0)
-    accuracy = findings.accuracy or (entry.accuracy if vouched else None)
-    return accuracy if accuracy and accuracy.meets(target) else None
+def _costs(entry: Result, target: int) -> Iterator[tuple[str, _Line]]:
+    if (grid := entry.grid) and facts.holds(entry, "grid", target):
+        accuracy = facts.earned(entry, "grid", spread=False)
+        note = _note(entry, grid.upstream_refusal or "")
+        yield _grid_contest(grid), _Line(entry.name, accuracy, grid.energy_fj, grid.cycles, note)
+    gpu = entry.gpu if entry.gpu and entry.gpu.status == "valid" else None
+    if gpu and gpu.energy_mj is not None and gpu.time_ms is not None:
+        accuracy = facts.earned(entry, "gpu", spread=False)
+        note = _note(entry, "" if gpu.remeasured else "not remeasured")
+        if facts.holds(entry, "gpu", target):
+            yield gpu.card, _Line(entry.name, accuracy, gpu.energy_mj, gpu.time_ms, note)
 
 
-def _ranking(lines: list[_Line], exact: bool) -> Table:
-    ranked = [line.energy for line in lines if line.note != _PUBLISHED]
+def _grid_contest(grid: Grid) -> str:
+    if grid.form == "parallel":
+        return "grid model, parallel"
+    return f"{_SERIALIZED}, refused by upstream's scorer" if grid.upstream_refusal else _SERIALIZED
+
+
+def _on_the_grid(kind: str) -> bool:
+    return kind.startswith("grid model")
+
+
+def _note(entry: Result, about_the_figure: str) -> str:
+    return "; ".join(filter(None, [about_the_figure, "" if entry.sandbox else "no sandbox"]))
+
+
+def _add_records(contests: dict[str, list[_Line]], tier: Tier, target: int) -> None:
+    """A record is shown under the highest target that it meets, and beside any entries below."""
+    contested = bool(contests)
+    for record in (record for record in RECORDS if record.tier == tier):
+        # Kinds of A100 differ by nearly 2×, so these stand beside measured figures, not among them.
+        for kind, figure in ((_SERIALIZED, record.grid), ("A100, as published", record.a100)):
+            if not figure or figure.percent < target:
+                continue
+            if contested or target == max(t for t in tier.targets if t <= figure.percent):
+                note = "published, rounded" if figure.rounded else "published"
+                costs = figure.energy, figure.time
+                line = _Line(record.name, f"{figure.percent:.2f}%", *costs, note, ranked=False)
+                contests[kind].append(line)
+
+
+def _ranking(kind: str, lines: list[_Line]) -> Table:
+    if kind == _COSTLESS:
+        return ["Entry", "Accuracy"], [[line.name, line.accuracy] for line in lines]
+    keys, exact = [line.rank_key for line in lines if line.ranked], _on_the_grid(kind)
     units = ["Energy, fJ", "Cycles"] if exact else ["Energy, mJ", "Time, ms"]
     return ["Rank", "Entry", "Accuracy", *units, "Note"], [
         [
-            DASH if line.note == _PUBLISHED else str(1 + sum(e < line.energy for e in ranked)),
+            str(1 + sum(key < line.rank_key for key in keys)) if line.ranked else DASH,
             line.name,
-            f"{line.percent:.2f}%",
+            line.accuracy,
             *(f"{cost:,}" if exact else two_figures(cost) for cost in (line.energy, line.time)),
             line.note,
         ]
-        for line in sorted(lines, key=lambda line: (line.energy, line.time, line.name))
+        for line in sorted(lines, key=lambda line: (line.rank_key, line.time, line.name))
     ]

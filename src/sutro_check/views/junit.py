@@ -17,6 +17,9 @@ def render(results: Sequence[Result]) -> bytes:
         if result.needs_gpu_job:  # or the file would show only passes and skips
             rules = [*rules, Rule("verdict", "incomplete", facts.verdict(result))]
         suite = SubElement(root, "testsuite", name=name, tests=str(len(rules)))
+        properties = SubElement(suite, "properties")
+        for label, fact in [*facts.costs(result).items(), *facts.conditions(result)]:
+            SubElement(properties, "property", name=label, value=printable(fact))
         for rule in rules:
             case = SubElement(suite, "testcase", classname=name, name=rule.id)
             if tag := _TAGS.get(rule.outcome, "skipped"):

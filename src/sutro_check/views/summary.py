@@ -1,32 +1,30 @@
 """The gate's verdicts as Markdown, for a CI job's summary page."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from sutro_check.judge.result import Result
 from sutro_check.views import facts
 from sutro_check.views.text import DASH, fenced, markdown, table
 
 
-def render(results: Sequence[Result]) -> bytes:
-    rows = [
-        [
-            result.name,
-            result.folder,
-            facts.verdict(result),
-            facts.task(result) or DASH,
-            str(result.accuracy or DASH),
-            facts.grid_price(result.grid) if result.grid else DASH,
-            _gpu(result),
-        ]
-        for result in results
-    ]
-    blocks = [
-        table((["Entry", "Folder", "Verdict", "Task", "Accuracy", "Grid model", "GPU"], rows))
-    ]
+def render(results: Sequence[Result], skipped: Sequence[Path] = ()) -> bytes:
+    """`skipped` are folders that changed, and that CI was told not to judge."""
+    heading = ["Entry", "Folder", "Verdict", "Task", "Accuracy", "Grid model", "GPU"]
+    blocks = [table((heading, [*map(_row, results)]))] if results else []
+    if skipped:
+        names = ", ".join(markdown(str(folder)) for folder in skipped)
+        blocks.append(f"These folders changed, and were skipped without a check: {names}.")
     for result in results:
-        if found := problems(result):
-            blocks += [f"### {markdown(result.name)}", *found]
-    return "\n\n".join(["## sutro-check", *blocks]).encode() + b"\n"
+        blocks += [f"### {markdown(result.name)}", *findings(result), *problems(result)]
+    return "\n\n".join(["## sutro-check", *(blocks or ["No entry has changed."])]).encode() + b"\n"
+
+
+def findings(result: Result) -> list[str]:
+    """What each implementation got, and the conditions under which the entry was judged."""
+    tables = facts.implementations(result), facts.beyond_the_declared_draws(result)
+    conditions = (f"- {label}: {markdown(text)}" for label, text in facts.conditions(result))
+    return [*(table(each) for each in tables if each[1]), "\n".join(conditions)]
 
 
 def problems(result: Result) -> list[str]:
@@ -36,7 +34,12 @@ def problems(result: Result) -> list[str]:
     ]
 
 
-def _gpu(result: Result) -> str:
-    if result.gpu:
-        return facts.gpu_cost(result.gpu)
-    return "not checked" if result.having("not checked") else DASH
+def _row(result: Result) -> list[str]:
+    costs, first = facts.costs(result), facts.first_implementation(result)
+    grid = f"{costs['Grid']}; upstream: {costs['Upstream']}" if result.grid else DASH
+    return [
+        *(result.name, result.folder, facts.verdict(result), facts.task(result) or DASH),
+        f"{result.accuracy} by {first}" if result.accuracy else DASH,
+        grid,
+        costs.get("GPU", "not measured" if "gpu" in result.implementations else DASH),
+    ]

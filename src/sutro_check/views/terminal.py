@@ -23,14 +23,13 @@ def show_judgement(result: Result) -> None:
     _title(out, result)
     print_table(out, facts.draws(result))
     print_table(out, facts.implementations(result))
+    print_table(out, facts.beyond_the_declared_draws(result))
     if result.accuracy:
-        _fact(out, "Accuracy", f"{result.accuracy}, {facts.margin(result)}")
-    _costs(out, result)
-    if unchecked := result.having("not checked"):
-        _fact(out, "GPU rules", f"not checked: {unchecked[0].message}")
-    if result.evidence and (tries := result.evidence.attempts_with_different_predictions) > 1:
-        _fact(out, "Attempts", f"{tries} with different predictions")
-    _fact(out, "Rules", facts.rule_counts(result))
+        whose = facts.first_implementation(result)
+        print_fact(out, "Accuracy", f"{result.accuracy} by {whose}, {facts.margin(result)}")
+    for label, text in [*facts.costs(result).items(), *facts.conditions(result)]:
+        print_fact(out, label, text)
+    print_fact(out, "Rules", facts.rule_counts(result))
     for rule in result.having("failed", "incomplete"):
         out.print(
             Text.assemble("\n", (rule.outcome, f"bold {_COLOURS[rule.outcome]}"), f" {rule.id}")
@@ -47,7 +46,7 @@ def show_pilot(result: Result) -> None:
     out = console()
     _title(out, result)
     if result.pilot:
-        _fact(out, "Accuracy", f"{result.pilot} on {len(result.pilot.per_draw):,} pilot draws")
+        print_fact(out, "Accuracy", f"{result.pilot} on {len(result.pilot.per_draw):,} pilot draws")
     _costs(out, result)
     out.print()
     print_table(out, facts.chances(result))
@@ -62,7 +61,7 @@ def show_measurement(own: Gpu, claim: Gpu | None = None) -> None:
     print_table(out, (["Reading", "Value"], [[*row] for row in own.details.items()]))
     for label, gpu in (("Measured", own), ("All runs", claim)):
         if gpu:
-            _fact(out, label, facts.gpu_cost(gpu) if gpu.reason else facts.gpu_figures(gpu))
+            print_fact(out, label, facts.gpu_cost(gpu) if gpu.reason else facts.gpu_figures(gpu))
 
 
 def print_table(out: Console, content: Table) -> None:
@@ -88,10 +87,10 @@ def _title(out: Console, result: Result) -> None:
 
 def _costs(out: Console, result: Result) -> None:
     if result.grid:
-        _fact(out, "Grid", facts.grid_price(result.grid))
+        print_fact(out, "Grid", facts.grid_price(result.grid))
     if result.gpu:
-        _fact(out, "GPU", facts.gpu_cost(result.gpu))
+        print_fact(out, "GPU", facts.gpu_cost(result.gpu))
 
 
-def _fact(out: Console, label: str, text: str) -> None:
-    out.print(Text.assemble((f"{label:<11}", "bold"), printable(text)))
+def print_fact(out: Console, label: str, text: str) -> None:
+    out.print(Text.assemble((f"{label:<10} ", "bold"), printable(text)))
