@@ -1,56 +1,87 @@
-# Gates the entries that a pull request changes. docs/ci.md says how to set it up.
+# Gates the entries that a pull request changes, in this repository or in any that calls it.
+# docs/ci.md describes it, and entries.yml is a caller.
 name: gate
 
+# The settings are inputs, because repository variables don't reach pull requests from forks.
 on:
-  pull_request:
-    types: [opened, reopened, synchronize, labeled]
+  workflow_call:
+    inputs:
+      suite-repository:
+        description: The repository to install sutro-check from, as OWNER/NAME.
+        type: string
+        required: true
+      suite-ref:
+        description: Its branch, tag or commit. Never one that the pull request controls.
+        type: string
+        required: true
+      skip:
+        description: Folders that are not to be judged, one pattern on each line.
+        type: string
+        default: ""
+      gpu-runner:
+        description: Whether there is a self-hosted GPU runner. Every entry with a `gpu` must then pass on it.
+        type: boolean
+        default: false
 
 # These jobs run a stranger's code: no secrets, no cache, and a token that can only read.
 permissions:
   contents: read
 
 env:
-  SEEDS_FROM: ${{ vars.SUTRO_FRESH_SEEDS == 'true' && github.sha || '' }}
+  SEEDS_FROM: ${{ github.sha }} # the merge commit, which the author can't choose
+  SUTRO_SKIP: ${{ inputs.skip }}
+  SUTRO_GPU_RUNNER: ${{ inputs.gpu-runner }}
 
 jobs:
   cpu:
     runs-on: ubuntu-latest
-    timeout-minutes: 120
+    timeout-minutes: 360
     outputs:
       needs_gpu: ${{ steps.gate.outputs.needs_gpu }}
     steps:
       - &check-out-the-suite
-        name: Check out the suite, from the base branch
-        uses: actions/checkout@v4
+        name: Check out the suite
+        uses: actions/checkout@v7
         with:
-          ref: ${{ github.base_ref }}
+          repository: ${{ inputs.suite-repository }}
+          ref: ${{ inputs.suite-ref }}
           path: suite
           persist-credentials: false
       - &check-out-the-entries
         name: Check out the entries, from the pull request's merge commit
-        uses: actions/checkout@v4
+        uses: actions/checkout@v7
         with:
           path: entries
           fetch-depth: 2
           persist-credentials: false
       - &set-up-python
-        uses: actions/setup-python@v5
+        uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - name: Install the suite
         run: |
           python -m venv venv
           venv/bin/pip install --quiet --constraint suite/constraints.txt ./suite
+      - name: Survey
+        id: survey
+        run: venv/bin/python -P -m sutro_check.pull_request entries HEAD^1 --survey
+      - name: Install CPU torch and Triton
+        if: steps.survey.outputs.needs_torch == 'true'
+        run: |
+          venv/bin/pip install --quiet --constraint suite/constraints.txt --no-deps \
+            --index-url https://download.pytorch.org/whl/cpu torch
+          venv/bin/pip install --quiet --constraint suite/constraints.txt './suite[gpu]'
       - name: Gate
         id: gate
         run: venv/bin/python -P -m sutro_check.pull_request entries HEAD^1
 
   gpu:
-    # The label must be put on again after each push, so a maintainer has seen the code that runs.
-    if: vars.SUTRO_GPU_RUNNER == 'true' && github.event.label.name == 'run-gpu'
+    # Only the commit decides whether this job is needed, so no later event can skip it.
+    if: inputs.gpu-runner && needs.cpu.outputs.needs_gpu == 'true'
     needs: cpu
+    environment: gpu # its required reviewers approve each run, having read the code
     runs-on: [self-hosted, linux, gpu]
-    timeout-minutes: 120
+    timeout-minutes: 360
     steps:
       - *check-out-the-suite
       - *check-out-the-entries

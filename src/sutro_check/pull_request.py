@@ -1,98 +1,103 @@
-"""Gates the entries that a pull request changes. The workflow runs this from the base branch."""
+"""Gates the entries that a pull request changes. The workflow runs this from a trusted suite."""
 
-import importlib.metadata
+import contextlib
+import fnmatch
 import os
+import re
 import subprocess
-import sys
 import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from packaging.requirements import InvalidRequirement, Requirement
 
-from sutro_check.base import layout
-from sutro_check.errors import InputError
+from sutro_check.cli import streams
+from sutro_check.cli.maintainer import NoSandbox
+from sutro_check.errors import InputError, UnavailableError
 from sutro_check.judge.gate import judge
-from sutro_check.judge.result import Result, Rule
+from sutro_check.judge.result import Result, Rule, verdict_of
 from sutro_check.run.limits import Allowance
-from sutro_check.submission import source
+from sutro_check.submission import manifest, requirements, source
 from sutro_check.views import summary
 from sutro_check.views.terminal import show_judgement
 
 
-def changed_entries(checkout: Path, base: str) -> list[Path]:
-    """The folders in submissions/ that differ from the commit `base`, and still exist."""
-    command = [
-        "git",
-        "diff",
-        "--name-only",
-        "--no-renames",
-        "-z",
-        base,
-        "HEAD",
-        "--",
-        "submissions",
-    ]
-    git = subprocess.run(command, cwd=checkout, stdout=subprocess.PIPE)
-    if git.returncode:
-        raise typer.BadParameter(f"git can't compare {checkout} with {base}")
-    paths = (Path(os.fsdecode(name)) for name in git.stdout.split(b"\0") if name)
-    return sorted(f for f in {checkout.joinpath(*path.parts[:2]) for path in paths} if f.is_dir())
+def is_entry(folder: Path) -> bool:
+    """Whether the gate knows how to judge this folder. No other code here decides that."""
+    return os.path.lexists(folder / manifest.FILE_NAME)
 
 
-def missing_requirements(content: bytes) -> list[str]:
-    """Those of a requirements.txt that are not installed. Options and URLs could run code."""
-    missing = []
-    for number, line in enumerate(content.decode("utf-8-sig", errors="replace").splitlines(), 1):
-        if not (text := line.partition("#")[0].strip()):
-            continue
-        try:
-            requirement = Requirement(text)
-        except InvalidRequirement:
-            requirement = None
-        if requirement is None or requirement.url or text.endswith((".gz", ".zip", ".whl", ".tar")):
-            raise InputError(f"requirements.txt, line {number}: give a package's name and version")
-        if not _is_installed(requirement):
-            missing.append(str(requirement))
-    return missing
+def changed_folders(checkout: Path, base: str) -> list[Path]:
+    """The entries, and the folders that should be entries, that differ from the commit `base`.
+
+    The paths are relative to `checkout`. A folder that was deleted is not among them.
+    """
+    names = _git(checkout, "diff", "--name-only", "--no-renames", "-z", base, "HEAD", "--")
+    paths = (Path(os.fsdecode(name)) for name in names.split(b"\0") if name)
+    return sorted({folder for path in paths for folder in _folders_of(checkout, path)})
 
 
-def _is_installed(requirement: Requirement) -> bool:
-    try:
-        version = importlib.metadata.version(requirement.name)
-    except importlib.metadata.PackageNotFoundError:
-        return False
-    return not requirement.extras and requirement.specifier.contains(version, prereleases=True)
+def _folders_of(checkout: Path, path: Path) -> Iterator[Path]:
+    """Each entry that holds a changed file or, failing that, the folder that should be one."""
+    around = [folder for folder in (path, *path.parents) if (checkout / folder).is_dir()]
+    if entries := [folder for folder in around if is_entry(checkout / folder)]:
+        yield from entries
+    else:
+        lost_its_manifest = path.parent if path.name == manifest.FILE_NAME else None
+        yield from (f for f in around if f.parent.name == "submissions" or f == lost_its_manifest)
 
 
-def _install(folder: Path, target: Path) -> None:
-    """Wheels only, and away from the judge's own packages, which they could otherwise replace."""
-    if wanted := missing_requirements(source.read(folder).get("requirements.txt", b"")):
-        pin = target / "constraints.txt"  # a package's own NumPy must suit the suite's numba
-        pin.write_text(f"numpy=={importlib.metadata.version('numpy')}")
-        pip = [sys.executable, "-P", "-m", "pip", "install", "--only-binary=:all:", "--quiet"]
-        done = subprocess.run(
-            [*pip, f"--target={target}", f"--constraint={pin}", *wanted],
-            cwd=target,
-            capture_output=True,
-        )
-        if done.returncode:
-            said = done.stderr.decode(errors="replace")[-2_000:]
-            raise InputError(f"requirements.txt can't be installed from wheels:\n{said}")
+def _git(checkout: Path, *arguments: str) -> bytes:
+    done = subprocess.run(["git", "-C", checkout, *arguments], capture_output=True)
+    if done.returncode:
+        raise typer.BadParameter(f"git {arguments[0]}: {done.stderr.decode(errors='replace')}")
+    return done.stdout
 
 
-def _judged(folder: Path, seeds_from: str | None, require_gpu: bool) -> Result:
+def _source(folder: Path) -> dict[str, bytes]:
+    """Empty if the source can't be read, which a rule will then report."""
+    with contextlib.suppress(InputError, OSError):
+        return source.read(folder)
+    return {}
+
+
+def mentions_torch(folder: Path) -> bool:
+    """Whether the entry may need torch and Triton. This reads its Python and runs none of it."""
+    python = (content for name, content in _source(folder).items() if name.endswith(".py"))
+    return any(re.search(rb"\b(gpu|torch|triton)\b", content) for content in python)
+
+
+def _judged(folder: Path, allowance: Allowance, seeds_from: str, require_gpu: bool) -> Result:
     with tempfile.TemporaryDirectory() as packages:
-        try:
-            if folder.is_symlink():  # its files could then change with no change in submissions/
-                raise InputError(f"{folder.name} is a link: put the folder itself in its place")
-            _install(layout.locate(folder), Path(packages))
-        except InputError as error:
-            rule = Rule("entry_can_be_installed", "failed", str(error))
-            return Result(folder.name, folder.name, "fail", rules=[rule])
-        allowance = Allowance(packages=Path(packages))
+        if obstacle := _prepare(folder, Path(packages)):
+            result = Result(folder.name, folder.name, rules=[obstacle])
+            result.verdict = verdict_of(result, require_gpu)
+            return result
+        allowance = replace(allowance, packages=Path(packages))
         return judge([folder], allowance, seeds_from, require_gpu)[0].result
+
+
+def _prepare(folder: Path, packages: Path) -> Rule | None:
+    """Install the entry's requirements. Returns what keeps the gate from judging it, if any."""
+    if folder != folder.resolve():  # its files could then change with no change in the folder
+        message = f"{folder.name} is a link: put the folder itself in its place"
+        return Rule("folder_is_an_entry", "failed", message)
+    if not is_entry(folder):
+        message = f"{folder.name} has changed, but has no {manifest.FILE_NAME}: nothing was checked"
+        return Rule("folder_is_an_entry", "failed", message)
+    try:
+        requirements.install(_source(folder), packages)
+    except InputError as error:
+        return Rule("entry_can_be_installed", "failed", str(error))
+    except UnavailableError as error:
+        return Rule("entry_can_be_installed", "incomplete", str(error))
+    return None
+
+
+def _matches(folder: Path, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(f"{folder}/", f"{each.rstrip('/')}/*") for each in patterns)
 
 
 def main(
@@ -100,19 +105,50 @@ def main(
     base: str,
     summary_file: Annotated[Path, typer.Option(envvar="GITHUB_STEP_SUMMARY")],
     output_file: Annotated[Path, typer.Option(envvar="GITHUB_OUTPUT")],
-    seeds_from: Annotated[str | None, typer.Option(envvar="SEEDS_FROM")] = None,
+    seeds_from: Annotated[
+        str, typer.Option(envvar="SEEDS_FROM", help="Default: the commit that is checked out.")
+    ] = "",
+    skip: Annotated[
+        str, typer.Option(envvar="SUTRO_SKIP", help="Folders not to judge, a pattern a line.")
+    ] = "",
+    survey: Annotated[
+        bool, typer.Option("--survey", help="Judge nothing: only say whether torch is needed.")
+    ] = False,
+    gpu_runner: Annotated[
+        bool,
+        typer.Option(
+            "--gpu-runner",
+            envvar="SUTRO_GPU_RUNNER",
+            help="A GPU job follows, and every entry with a `gpu` needs it.",
+        ),
+    ] = False,
     require_gpu: bool = False,
+    no_sandbox: NoSandbox = False,
 ) -> None:
     """Fails unless each changed entry passes, or waits only for the GPU job."""
-    results = []
-    for folder in changed_entries(checkout, base):
-        results.append(_judged(folder, seeds_from, require_gpu))
+    checkout, changed = checkout.resolve(), changed_folders(checkout, base)
+    patterns = [line.strip() for line in skip.splitlines() if line.strip()]
+    skipped = [folder for folder in changed if _matches(folder, patterns)]
+    folders = [folder for folder in changed if folder not in skipped]
+    if survey:
+        needed = any(mentions_torch(checkout / folder) for folder in folders)
+        streams.write(output_file, f"needs_torch={str(needed).lower()}\n".encode())
+        return
+
+    seeds_from = seeds_from.strip() or _git(checkout, "rev-parse", "HEAD").decode().strip()
+    allowance, results = Allowance(sandbox=not no_sandbox), []
+    for folder in folders:
+        results.append(_judged(checkout / folder, allowance, seeds_from, require_gpu))
+        results[-1].folder = str(folder)
         show_judgement(results[-1])
-    summary_file.write_bytes(summary.render(results) if results else b"No entry has changed.\n")
+    streams.write(summary_file, summary.render(results, skipped))
     waiting = [result for result in results if result.needs_gpu_job and not require_gpu]
-    output_file.write_text(f"needs_gpu={'true' if waiting else 'false'}\n")
+    has_gpu = any("gpu" in result.implementations for result in results)
+    needs_gpu = bool(waiting) or (gpu_runner and has_gpu and not require_gpu)
+    streams.write(output_file, f"needs_gpu={str(needs_gpu).lower()}\n".encode())
     raise typer.Exit(any(r.verdict != "pass" and r not in waiting for r in results))
 
 
 if __name__ == "__main__":
+    streams.protect()
     typer.run(main)
