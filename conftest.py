@@ -2,22 +2,27 @@
 
 A rule is a test in a `rules/` folder. It runs once for each entry, and its
 docstring is the sentence that it enforces. It fails by an assertion, or when what it calls raises
-`InputError` or `LearnerError`. A file's `STAGE` says when its rules run.
+`InputError` or `LearnerError`. Its track lists the rule files in the order that they run.
 sutro_check/judge/plugin.py has the hooks.
 """
 
+import hashlib
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from sutro_check.data import tables
+from sutro_check.data.draws import accuracy_on
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import source_changes
-from sutro_check.judge.plugin import require_card, skip
+from sutro_check.judge.outcomes import skip
+from sutro_check.judge.plugin import require_card
 from sutro_check.judge.result import Findings
 from sutro_check.run.runner import Runner
 from sutro_check.submission.folder import load
+from sutro_check.submission.manifest import check_seeds
 from sutro_check.tiers import SMALL
 
 
@@ -38,13 +43,13 @@ def judge(pytestconfig):
 
 @pytest.fixture(scope="session")
 def folder(request):
-    """Each folder in submissions/, or the one that `--submission=PATH` names."""
+    """Each shipped entry's folder, or the one that `--submission=PATH` names."""
     return request.param
 
 
 @pytest.fixture(scope="session")
 def judgement(judge, folder):
-    return judge.judgements[folder]
+    return judge.entries[folder].judgement
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +66,19 @@ def submission(folder, result):
 
 
 @pytest.fixture(scope="session")
-def draws(submission):
+def seeds(submission):
+    check_seeds(submission.manifest)
+    return submission.manifest.seeds
+
+
+@pytest.fixture(scope="session")
+def images(submission):
+    """The tier's images. If they can't be had, the first rule that needs them says so."""
+    return tables.images(submission.manifest.tier)
+
+
+@pytest.fixture(scope="session")
+def draws(submission, seeds, images):
     """The declared draws."""
     return submission.draws
 
@@ -86,6 +103,7 @@ def implementation(request, judge, runner, result):
         and not judge.chosen
     ):
         request.getfixturevalue("mnist_folder")  # a fast run downloads nothing unasked
+    request.getfixturevalue("images")
     if name == "gpu":
         require_card()
     return name
@@ -98,8 +116,21 @@ def findings(result, implementation):
 
 @pytest.fixture
 def rerun(draws, runner, implementation):
-    """The implementation's outputs on each declared draw, from this session."""
+    """The implementation's run on each declared draw, from this session."""
     return runner.declared(implementation)
+
+
+@pytest.fixture
+def on_target(draws, rerun, result, implementation):
+    """Blocks a rule that asks how an accuracy was earned, when that accuracy is too low anyway."""
+    if not accuracy_on(draws, [run.labels for run in rerun]).meets(result.accuracy_target):
+        skip("blocked", f"see rerun_meets_the_target[{implementation}]")
+
+
+@pytest.fixture
+def not_pretrained(submission):
+    if submission.manifest.pretrained:
+        skip("not applicable", "the entry declares that it is pretrained")
 
 
 @pytest.fixture(scope="session")
@@ -128,10 +159,22 @@ def predictions(draws, frozen):
     return predictions
 
 
+@pytest.fixture(scope="session")
+def seed_value(pytestconfig, submission, result):
+    """What seeds the fresh draws and the probes.
+
+    By default it is the source's hash, so that a verdict repeats. An author can change that hash at
+    will, so CI gives `--seeds-from` the merge commit.
+    """
+    result.seeds_from = pytestconfig.option.seeds_from
+    return result.seeds_from or submission.source_sha256
+
+
 @pytest.fixture
-def generator(submission):
-    """Seeded by the source: a verdict repeats, but no learner can be written around its probes."""
-    return np.random.default_rng(int(submission.source_sha256, 16))
+def generator(request, seed_value):
+    """Each rule has its own stream, which is the same for every implementation."""
+    digest = hashlib.sha256(f"{seed_value}:{request.node.originalname}".encode())
+    return np.random.default_rng(int(digest.hexdigest(), 16))
 
 
 @pytest.fixture(scope="session")

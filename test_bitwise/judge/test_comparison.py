@@ -1,10 +1,13 @@
 """What counts as the same bits, and what a submitter is told when they differ."""
 
+import hashlib
+
 import numpy as np
 import pytest
 
-from sutro_check.base.arrays import difference
+from sutro_check.base.arrays import difference, fingerprint
 from sutro_check.judge import parity
+from sutro_check.run.cases import Run
 
 pytestmark = pytest.mark.fast
 
@@ -31,7 +34,7 @@ def words(*values):
 )
 def test_arrays_and_their_fingerprints_agree_on_what_is_the_same(left, right, same):
     assert (difference("a", left, right, SIDES) is None) == same
-    assert (parity.fingerprint(left) == parity.fingerprint(right)) == same
+    assert (fingerprint(left) == fingerprint(right)) == same
 
 
 def test_a_difference_is_located_and_an_ulp_is_explained():
@@ -52,8 +55,42 @@ def test_a_difference_is_located_and_an_ulp_is_explained():
 def test_the_level_observed_covers_every_draw_and_the_arrays_that_both_name(labels, score, level):
     wanted = {"labels": np.int64([1]), "scores": np.float32([0.5]), "theirs": words(1)}
     found = {"labels": np.int64([labels]), "scores": np.float32([score]), "ours": words(2)}
-    expected = [parity.Expected.of(title, wanted) for title in ("draw 0", "draw 1")]
-    agreement = parity.compare([{**found, **wanted}, found], expected, SIDES)
-    assert agreement.level == level
-    assert {"labels", "scores"} <= {*agreement.arrays} <= {*wanted}
-    assert level == "bits" or agreement.shortfall.startswith("draw 1: ")
+    expected = [Run.of(title, wanted) for title in ("draw 0", "draw 1")]
+    runs = [Run.of("", {"ours": words(2), **wanted}), Run.of("", {"theirs": words(1), **found})]
+    agreement = parity.compare(runs, expected, SIDES)
+    assert (agreement.level, agreement.arrays) == (level, sorted(wanted))
+    assert level == "bits" or agreement.shortfall().startswith("draw 1: ")
+
+
+def test_a_shortfall_lists_every_array_and_the_line_that_wrote_the_first_wrong_word():
+    wanted = {"labels": words(1), "marks": words(1), "w": words(1, 2), "scores": words(3)}
+    found = wanted | {"labels": words(2), "w": words(1, 3), "scores": words(4)}
+    agreement = parity.compare([Run.of("", found)], [Run.of("draw 3", wanted)], SIDES)
+    assert agreement.shortfall(lambda name, word: f"{name}.py:{word}").splitlines()[:4] == [
+        "draw 3: w, scores and labels differ; marks agrees",
+        "w differs in 1 of 2 words",
+        "first at [1]: gpu 3, reference 2",
+        "last written at w.py:1",
+    ]
+
+
+def test_an_array_that_is_missing_from_one_draw_is_a_difference():
+    whole, part = {"labels": words(1), "w": words(1)}, {"labels": words(1)}
+    found = [Run.of("", whole), Run.of("", part)]
+    agreement = parity.compare(found, [Run.of("a draw", whole)] * 2, SIDES)
+    assert (agreement.level, agreement.missing) == ("labels", [])
+    assert agreement.shortfall().endswith("gpu did not return w")
+
+
+def test_a_run_that_does_not_repeat_is_not_used_to_locate_a_difference():
+    outputs = [{"labels": words(1), "w": words(n)} for n in range(3)]
+    found = Run.of("", outputs[0], again=lambda: outputs[1])
+    agreement = parity.compare([found], [Run.of("a draw", outputs[2])], SIDES)
+    assert "does not have the hash" in agreement.shortfall()
+
+
+@pytest.mark.parametrize("last", [5, -1], ids=["words", "one negative"])
+def test_a_long_arrays_fingerprint_is_the_hash_that_evidence_documents(last):
+    array = np.append(np.arange(200_000), last)
+    documented = array.astype("<u4" if last >= 0 else "<i8")
+    assert fingerprint(array) == hashlib.sha256(documented.tobytes()).hexdigest()

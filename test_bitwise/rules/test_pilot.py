@@ -1,11 +1,10 @@
-"""Rules that take one pilot draw and no evidence: a submitter's quick check."""
+"""Rules that take a pilot draw and no evidence. They are a submitter's quick check."""
 
 import pytest
 
-from sutro_check.judge.pilot import pilot_agreement
-from sutro_check.judge.plugin import for_implementations, skip
-
-STAGE = 3
+from sutro_check.judge import pilot
+from sutro_check.judge.outcomes import skip
+from sutro_check.judge.plugin import for_implementations
 
 pytestmark = for_implementations(pytest.mark.fast)
 
@@ -15,11 +14,15 @@ def test_learner_returns_one_label_for_each_test_image(runner, implementation):
     runner.pilot(implementation)
 
 
+def test_learner_is_not_far_under_its_target(runner, implementation):
+    """On one of three pilot draws at least, the implementation comes near its target."""
+    problem = pilot.why_far_under_target(runner, implementation)
+    assert not problem, problem
+
+
 def test_implementations_agree_on_a_pilot_draw(runner, implementation, findings):
     """On a pilot draw, the implementation agrees with the first as closely as it claims."""
-    if implementation == runner.implementations()[0]:
+    if implementation == runner.first:
         skip("not applicable", "the others are compared with this one")
-    agreement = pilot_agreement(runner, implementation)
-    assert agreement.supports(findings.claimed), agreement.complaint(
-        implementation, findings.claimed
-    )
+    problem = pilot.broken_claim(runner, implementation, findings)
+    assert not problem, problem

@@ -9,11 +9,9 @@ import pytest
 
 from sutro_check.energy import checks, claims, procedure, store
 from sutro_check.errors import UnavailableError
-from sutro_check.judge.plugin import skip
+from sutro_check.judge.outcomes import skip
 from sutro_check.judge.result import Gpu
 from sutro_check.views import facts
-
-STAGE = 8
 
 on_the_card = pytest.mark.parametrize(
     "implementation", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True

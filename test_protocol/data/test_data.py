@@ -1,5 +1,6 @@
 """From MNIST's files to a draw."""
 
+import dataclasses
 import gzip
 import hashlib
 import io
@@ -53,6 +54,17 @@ def test_the_first_published_draw_is_reproduced_with_no_files_and_no_network():
     assert first.inputs.train_images.shape == (1000, 1, 3, 3)
     assert sha256(tables.images(SMALL)) == RESIZED_SHA256[3]
     assert tables.SHIPPED.stat().st_size < 2_000_000
+
+
+@pytest.mark.fast
+def test_the_spawned_sampler_gives_the_draw_that_an_upstream_entry_published():
+    """The hashes are from the draw manifest of mnist-medium-rff-ridge-20261006."""
+    first = draw(dataclasses.replace(MEDIUM, sampler="spawned"), 20261001)
+    assert [sha256(array) for array in (first.train_rows, first.test_rows, first.train_labels)] == [
+        "3da2abdb7430dd71e7dda89f3cce352e4f17e66c0fb9d5f3450569fb0ee62a30",
+        "512132c431032f8df9565cbf024dbb26f0ba475913acefbd682b49409c4d9781",
+        "3269ea5c59cd795d1c1917056ca0d5794999d775179db8be7f32c1adf776bf6a",
+    ]
 
 
 @pytest.mark.fast

@@ -6,7 +6,7 @@ import pytest
 
 from sutro_check.base import layout
 from sutro_check.errors import InputError
-from sutro_check.submission import manifest, new, source
+from sutro_check.submission import manifest, new, settings, source
 from sutro_check.submission.folder import load
 
 pytestmark = pytest.mark.fast
@@ -37,6 +37,11 @@ def test_a_manifest_reads_the_same_however_it_was_saved(content):
         (CLEAN + "[parity]\ngpu = 'bit'", "parity.gpu is one of accuracy, labels, bits, not 'bit'"),
         (CLEAN + "[params]\nday = 2027-01-01", "params.day must be"),
         (CLEAN + "[params]\nrate = [nan]", "params.rate must be"),
+        (CLEAN + "sampler = 'spawn'", 'sampler is "direct" or "spawned"'),
+        (CLEAN + "tape_order = ['train_images']", "tape_order must name each of"),
+        (CLEAN + "pretrained = 'yes'", "pretrained"),
+        (CLEAN + "[params]\nsampler = 'spawned'", "sampler is under [params]"),
+        (CLEAN + "[params]\ntape_order = []", "tape_order is under [params]"),
         (CLEAN + "name = 'again'", "not valid TOML"),
         (CLEAN.replace("small", "tiny"), "the tiers are small, medium, original"),
         (CLEAN.replace("60", "0.6"), "accuracy_target on the small tier is one of 60, 67, not 0.6"),
@@ -131,3 +136,33 @@ def test_a_copy_has_its_own_name_and_seeds_however_the_manifest_was_typed(tmp_pa
     assert (mine.manifest.name, mine.manifest.contributors, len(mine.draws)) == ("mine", [], 11)
     assert mine.manifest.params == {"name": "kept"}
     assert b"# kept" in mine.files[manifest.FILE_NAME]
+
+
+@pytest.mark.parametrize(
+    ("assignments", "wanted"),
+    [
+        ([], [{}]),
+        (["a=1,2.5", "b = relu"], [{"a": 1, "b": "relu"}, {"a": 2.5, "b": "relu"}]),
+        (["a=[1,2]", "a=true", 'a="x,y"'], [{"a": [1, 2]}, {"a": True}, {"a": "x,y"}]),
+    ],
+)
+def test_set_gives_each_combination_of_its_values(assignments, wanted, tmp_path):
+    source.write({manifest.FILE_NAME: f"{CLEAN}[params]\nkept = 0".encode()}, tmp_path)
+    variants = settings.variants(load(tmp_path), assignments).values()
+    assert [each.manifest.params for each in variants] == [{"kept": 0, **w} for w in wanted]
+
+
+@pytest.mark.parametrize("assignment", ["a", "a=", "=1", "a=.5", "a=False", "a=1" + ",1" * 100])
+def test_a_value_for_set_that_could_be_misread_is_refused(assignment, tmp_path):
+    source.write({manifest.FILE_NAME: CLEAN.encode()}, tmp_path)
+    with pytest.raises(InputError, match="--set"):
+        settings.variants(load(tmp_path), [assignment])
+
+
+def test_only_the_projects_own_entries_are_shipped(tmp_path, monkeypatch):
+    for name in ("ours", "theirs"):
+        source.write({manifest.FILE_NAME: CLEAN.encode()}, tmp_path / "submissions" / name)
+    (tmp_path / "suite/submissions").mkdir(parents=True)
+    (tmp_path / "suite/submissions/ours").symlink_to(tmp_path / "submissions/ours")
+    monkeypatch.setattr(layout, "_PACKAGE", tmp_path)
+    assert layout.shipped_entries() == {"ours": tmp_path / "submissions/ours"}

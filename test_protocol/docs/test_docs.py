@@ -78,8 +78,8 @@ def test_the_readme_has_each_entrys_count_and_price(name):
     figures = f"| {chain.read(folder)[-1].record('accuracy').accuracy.correct:,} | "
     with Runner(load(folder), Allowance()) as runner:
         if "grid" in runner.implementations():
-            price = runner.score()
-            figures += f"{runner.program().form} | {price.energy_fj:,} | {price.cycles:,} |"
+            price = runner.grid.score()
+            figures += f"{runner.grid.program().form} | {price.energy_fj:,} | {price.cycles:,} |"
     assert figures in row[0]
 
 

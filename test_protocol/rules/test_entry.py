@@ -1,23 +1,20 @@
-"""Rules: the entry says what it is, and has something to run."""
+"""Rules: the entry says what it is, and has something to run.
+
+The first two are decided by their fixtures, which raise `InputError`. Every later rule that uses
+one of those fixtures is then blocked by the same exception.
+"""
 
 import pytest
-
-from sutro_check.submission.folder import load
-from sutro_check.submission.manifest import check_seeds
-
-STAGE = 1
 
 pytestmark = pytest.mark.fast
 
 
-def test_manifest_is_valid(folder):
+def test_manifest_is_valid(submission):
     """submission.toml has known keys and legal values, and the source is plain files."""
-    load(folder)
 
 
-def test_seeds_are_one_for_each_draw_and_distinct(submission):
+def test_seeds_are_one_for_each_draw_and_distinct(seeds):
     """There is one seed for each draw, and no two are the same."""
-    check_seeds(submission.manifest)
 
 
 def test_entry_has_the_implementations_that_it_claims(submission, runner):

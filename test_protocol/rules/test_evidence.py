@@ -8,14 +8,11 @@ from sutro_check.evidence.freeze import source_changes
 from sutro_check.evidence.records import Draws, Outcome, Protocol, first_difference
 from sutro_check.judge.result import Evidence
 
-STAGE = 4
-
 pytestmark = pytest.mark.slow
 
 
-def test_evidence_chain_is_whole_and_in_order(folder, result):
+def test_evidence_chain_is_whole_and_in_order(attempts, result):
     """All four steps are there, each dated no earlier than the one whose hash it names."""
-    attempts = chain.whole(folder)
     steps = attempts[-1].steps
     result.evidence = Evidence(
         attempts=len(attempts),
@@ -56,6 +53,15 @@ def test_stored_accuracy_follows_from_the_frozen_predictions(
             f"{frozen.file('predictions')}: draw {index}'s labels lack their stored hash. {REMEDY}"
         )
     assert_recomputes(frozen, "accuracy", Outcome.of(submission, predictions))
+
+
+def test_frozen_predictions_meet_the_target(submission, predictions):
+    """The frozen count meets the target, so that a random learner can't pass by being rerun."""
+    accuracy, target = (
+        Outcome.of(submission, predictions).accuracy,
+        submission.manifest.accuracy_target,
+    )
+    assert accuracy.meets(target), f"the frozen predictions got {accuracy.miss(target)}"
 
 
 REMEDY = "Evidence is not to be edited: run `sutro-check freeze --again`"

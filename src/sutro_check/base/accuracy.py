@@ -8,6 +8,11 @@ from typing import NamedTuple
 import msgspec
 
 
+def sampling_deviation_pp(percent: float, test_rows: int) -> float:
+    """How much one draw's accuracy varies from the choice of test images alone."""
+    return math.sqrt(percent * (100 - percent) / test_rows)
+
+
 class Chance(NamedTuple):
     """A probability, and a 90% interval for it."""
 
@@ -39,13 +44,26 @@ class Accuracy(msgspec.Struct, frozen=True):
 
     def chance_of_meeting(self, target: int, draws: int) -> Chance | None:
         """An estimate for so many fresh draws, taking their mean as normal."""
-        if not self.stddev_pp:
+        if self.stddev_pp is None:
             return None
         normal, sampled = statistics.NormalDist(), len(self.per_draw)
-        margin = (self.mean_percent - target) / self.stddev_pp
+        # A few draws can be alike by luck, so their own spread is not to be trusted.
+        least_pp = sampling_deviation_pp(target, self.total // sampled)
+        margin = (self.mean_percent - target) / max(self.stddev_pp, least_pp)
         doubt = normal.inv_cdf(0.95) / math.sqrt(sampled)  # about this sample's own mean
         low, high = (normal.cdf((margin + d) * math.sqrt(draws)) for d in (-doubt, doubt))
         return Chance(normal.cdf(margin / math.sqrt(1 / draws + 1 / sampled)), low, high)
+
+    def miss(self, target: int) -> str:
+        """By how much the count misses the target, in words."""
+        required = self.required(target)
+        short = required - self.correct
+        return f"{self}, and a target of {target}% needs {required:,}: {short:,} short"
+
+    @property
+    def over_draws(self) -> str:
+        draws = len(self.per_draw)
+        return f"{self.mean_percent:.2f}% over {draws:,} draw{'s' * (draws > 1)}"
 
     def __str__(self) -> str:
         return f"{self.correct:,} / {self.total:,} ({self.percent_text})"

@@ -11,7 +11,7 @@ from sutro_check.cli.options import Folder, MemoryLimit, PilotDraws, TimeLimit
 from sutro_check.views.text import printable
 
 
-class Step(enum.StrEnum):
+class LastStep(enum.StrEnum):
     protocol = enum.auto()
     draws = enum.auto()
     predictions = enum.auto()
@@ -37,22 +37,41 @@ def new(
 def pilot(
     folder: Folder,
     draws: PilotDraws = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Replace a parameter. Several values, as in width=16,32, run side by side.",
+        ),
+    ] = None,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Try an entry on pilot seeds, never the declared ones."""
-    from sutro_check.cli.progress import running
+    from sutro_check.cli.progress import runner_for
     from sutro_check.judge import pilot as piloting
-    from sutro_check.views.terminal import show_pilot
+    from sutro_check.run.limits import Allowance
+    from sutro_check.submission import settings
+    from sutro_check.submission.folder import load
+    from sutro_check.views import pilot as view
 
-    with running(folder, time_limit, memory_limit) as runner:
-        result = piloting.pilot(runner, draws)
-    show_pilot(result)
+    pilots = {}
+    variants = settings.variants(load(layout.locate(folder)), assignments or [])
+    for setting, submission in variants.items():
+        with runner_for(submission, Allowance(time_limit, memory_limit)) as runner:
+            pilots[setting] = tried = piloting.pilot(runner, draws)
+        if tried.result.pilot:  # the others get as many draws as the first had time for
+            draws = len(tried.result.pilot.per_draw)
+    if len(pilots) > 1:
+        view.show_side_by_side(pilots)
+    else:
+        view.show(tried)
 
 
 def freeze(
     folder: Folder,
-    until: Annotated[Step, typer.Option(help="The last step to write.")] = Step.accuracy,
+    until: Annotated[LastStep, typer.Option(help="The last step to write.")] = LastStep.accuracy,
     again: Annotated[
         bool, typer.Option("--again", help="Start a new attempt, and keep the old one.")
     ] = False,
@@ -67,8 +86,11 @@ def freeze(
     with running(layout.writable(folder), time_limit, memory_limit) as runner:
         attempt = freezing.freeze(runner, until, again, written.append)
     print("\n".join(f"Wrote {name}" for name in written) or "The evidence is already there.")
-    if written and Step.accuracy in attempt.steps:
-        outcome, target = attempt.record(Step.accuracy), runner.submission.manifest.accuracy_target
+    if written and LastStep.accuracy in attempt.steps:
+        outcome, target = (
+            attempt.record(LastStep.accuracy),
+            runner.submission.manifest.accuracy_target,
+        )
         verb = "meets" if outcome.meets_target else "MISSES"
         print(f"{outcome.accuracy} {verb} the target of {target}%")
 

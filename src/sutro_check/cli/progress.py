@@ -10,7 +10,7 @@ from sutro_check.base import layout
 from sutro_check.judge.result import Tick
 from sutro_check.run.limits import Allowance
 from sutro_check.run.runner import Runner
-from sutro_check.submission.folder import load
+from sutro_check.submission.folder import Submission, load
 from sutro_check.views import terminal
 from sutro_check.views.text import printable
 
@@ -48,13 +48,21 @@ def bars(folders: Sequence[Path]) -> Iterator[Bars]:
 
 
 @contextlib.contextmanager
-def running(folder: Path, time_limit: float | None, memory_limit: float | None) -> Iterator[Runner]:
+def running(
+    folder: Path, time_limit: float | None, memory_limit: float | None, sandbox: bool = True
+) -> Iterator[Runner]:
     """A runner for the entry that a user named, with its progress shown."""
-    submission = load(layout.locate(folder))
+    allowance = Allowance(time_limit, memory_limit, sandbox=sandbox)
+    with runner_for(load(layout.locate(folder)), allowance) as runner:
+        yield runner
+
+
+@contextlib.contextmanager
+def runner_for(submission: Submission, allowance: Allowance) -> Iterator[Runner]:
     with bars([submission.folder]) as shown:
 
         def progress(what: str, done: int, total: int) -> None:
             shown.update(0, Tick(what, done, total))
 
-        with Runner(submission, Allowance(time_limit, memory_limit), progress) as runner:
+        with Runner(submission, allowance, progress) as runner:
             yield runner

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sutro_check.base.accuracy import Accuracy
-from sutro_check.base.arrays import Floats, Ints, Outputs
+from sutro_check.base.arrays import Floats, Ints
 from sutro_check.data import tables
 from sutro_check.tiers import Tier
 
@@ -36,8 +36,11 @@ class Draw:
     def inputs(self) -> Inputs:
         """Fresh copies, so a learner may change them."""
         images = tables.images(self.tier)[:, np.newaxis]
-        labels = tables.labels(self.tier)
-        return Inputs(images[self.train_rows], labels[self.train_rows], images[self.test_rows])
+        return Inputs(images[self.train_rows], self.train_labels, images[self.test_rows])
+
+    @property
+    def train_labels(self) -> Ints:
+        return tables.labels(self.tier)[self.train_rows]
 
     @property
     def test_labels(self) -> Ints:
@@ -58,18 +61,21 @@ def draw(tier: Tier, seed: int | None = None) -> Draw:
     return Draw(tier, seed, order[: tier.train_rows], order[tier.train_rows : rows])
 
 
-def pilot_draws(tier: Tier, declared: Collection[int]) -> Iterator[Draw]:
-    """Draws to experiment on, without end: seeds 1, 2, 3, … less the declared ones.
+def trial_draw(tier: Tier, seed: int) -> Draw:
+    """The draw for any seed, on any tier. It never holds an image of the official test split.
 
-    The original tier's test split is no place to experiment. There, queries are held out of the
-    training split, and some of the other rows appear twice to keep the tier's sizes.
+    On the original tier, the queries are held out of the training split, and some of the other
+    rows appear twice to keep the tier's sizes.
     """
-    for seed in itertools.count(1):
-        if not tier.seeded:
-            queries, rest = np.split(_shuffled_rows(tier, seed), [tier.test_rows])
-            yield Draw(tier, seed, np.resize(rest, tier.train_rows), queries)
-        elif seed not in declared:
-            yield draw(tier, seed)
+    if tier.seeded:
+        return draw(tier, seed)
+    queries, rest = np.split(_shuffled_rows(tier, seed), [tier.test_rows])
+    return Draw(tier, seed, np.resize(rest, tier.train_rows), queries)
+
+
+def pilot_draws(tier: Tier, declared: Collection[int]) -> Iterator[Draw]:
+    """Draws to experiment on, without end: seeds 1, 2, 3, … less the declared ones."""
+    return (trial_draw(tier, seed) for seed in itertools.count(1) if seed not in declared)
 
 
 def _shuffled_rows(tier: Tier, seed: int) -> Ints:
@@ -85,6 +91,6 @@ def seeds_from(value: str, count: int) -> list[int]:
     return [int(digest.hexdigest()[:8], 16) for digest in digests]
 
 
-def accuracy_on(draws: Sequence[Draw], outputs: Sequence[Outputs]) -> Accuracy:
-    counts = [draw.correct(run["labels"]) for draw, run in zip(draws, outputs, strict=True)]
+def accuracy_on(draws: Sequence[Draw], predictions: Sequence[Ints]) -> Accuracy:
+    counts = [draw.correct(labels) for draw, labels in zip(draws, predictions, strict=True)]
     return Accuracy.of(counts, draws[0].tier.test_rows)

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import re
 import zipfile
 from pathlib import Path
 
@@ -29,12 +28,6 @@ _LABELS_SHA256 = "1feba77c54802fa5339a11837ea4b2866434b83314ec45192930f1df69120c
 def source_files(tier: Tier) -> tuple[mnist.IdxFile, ...]:
     """The canonical files that a tier is made from."""
     return (mnist.TRAIN_IMAGES, mnist.TRAIN_LABELS) if tier.seeded else mnist.FILES
-
-
-def is_a_copy(path: Path) -> bool:
-    """Whether a file is one of MNIST's, or a table that was made from them here."""
-    canonical = re.match(r"(train|t10k)-(images|labels)[-.]idx", path.name)
-    return bool(canonical) or path == SHIPPED or path.parent == _cached_tables()
 
 
 @functools.cache
@@ -82,12 +75,8 @@ def _checked(table: Array, expected: str) -> Array:
     return table
 
 
-def _cached_tables() -> Path:
-    return cache_folder() / "tables"
-
-
 def _resized(side: int) -> Floats:
-    path = _cached_tables() / f"{side}x{side}.f32"
+    path = cache_folder() / "tables" / f"{side}x{side}.f32"
     with contextlib.suppress(OSError):
         cached = np.fromfile(path, "<f4")
         if sha256(cached) == _IMAGES_SHA256[side]:

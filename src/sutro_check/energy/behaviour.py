@@ -10,29 +10,25 @@ from sutro_check.data.draws import Draw, Inputs, accuracy_on
 from sutro_check.energy import tasks
 from sutro_check.errors import LearnerError
 from sutro_check.judge import parity, probes
-from sutro_check.run.cases import Case, checked, draw_title
+from sutro_check.run.cases import Case, Run, checked
 from sutro_check.run.runner import Runner
 from sutro_check.run.worker.client import Job
 
 _Rearrange = Callable[[Draw, np.random.Generator], probes.Rearranged]
 
 
-def expected_outputs(runner: Runner) -> list[parity.Expected] | None:
+def expected_outputs(runner: Runner) -> list[Run] | None:
     """On the declared draws; None if the entry claims only its accuracy."""
     if runner.submission.manifest.claim("gpu") == "accuracy":
         return None
-    runs = zip(runner.submission.draws, runner.declared(runner.implementations()[0]), strict=True)
-    return [
-        parity.Expected.of(draw_title(index, draw.seed), outputs)
-        for index, (draw, outputs) in enumerate(runs)
-    ]
+    return runner.declared(runner.first)
 
 
 @dataclass(frozen=True)
 class Examiner:
     runner: Runner
     job: Job
-    expected: list[parity.Expected] | None
+    expected: list[Run] | None
 
     def before_timing(self) -> list[str]:
         if wrong := _found({"before timing": self._on_declared_draws()}):
@@ -52,31 +48,34 @@ class Examiner:
         found = [self._replayed(draw.inputs) for draw in draws]
         if problem := self._malformed(found) or self._disagreement(found, self.expected):
             return problem
-        accuracy, target = accuracy_on(draws, found), manifest.accuracy_target
+        accuracy = accuracy_on(draws, [outputs["labels"] for outputs in found])
+        target = manifest.accuracy_target
         return None if accuracy.meets(target) else f"it got {accuracy}, short of {target}%"
 
     def _following(self, rearrange: _Rearrange) -> str | None:
         """As in the gate's own probes, one unlucky draw is forgiven; wrong bits are not."""
-        generator, failure = np.random.default_rng(), None
-        for draw in self.runner.submission.draws[: probes.TRIES]:
-            probe = rearrange(draw, generator)
-            before, after = self._replayed(draw.inputs), self._replayed(probe.inputs)
+        generator, draws = np.random.default_rng(), self.runner.submission.draws
+        wrong: list[str] = []
+
+        def failure(index: int) -> str | None:
+            probe = rearrange(draws[index], generator)
+            before, after = self._replayed(draws[index].inputs), self._replayed(probe.inputs)
             if problem := self._malformed([before, after]) or self._disagreement(
                 [after], self._on_the_cpu(probe.inputs)
             ):
+                wrong.append(problem)
                 return problem
-            failure = probes.failure_to_follow(draw, probe, before["labels"], after["labels"])
-            if not failure:
-                break
-        return failure
+            return probes.failure_to_follow(draws[index], probe, before["labels"], after["labels"])
 
-    def _on_the_cpu(self, inputs: Inputs) -> list[parity.Expected] | None:
-        first = self.runner.implementations()[0]
+        usual = probes.usual_failure(map(failure, probes.picks(len(draws), generator)))
+        return wrong[0] if wrong else usual
+
+    def _on_the_cpu(self, inputs: Inputs) -> list[Run] | None:
+        first = self.runner.first
         if first == "gpu" or self.runner.submission.manifest.claim("gpu") != "bits":
             return None
         title = "a rearranged draw"
-        [outputs] = self.runner.run(first, [Case(title, lambda: inputs)], title)
-        return [parity.Expected.of(title, outputs)]
+        return self.runner.run(first, [Case(title, lambda: inputs)], title)
 
     def _replayed(self, inputs: Inputs) -> Outputs:
         outputs: Outputs = self.job.call(tasks.outputs, dict[str, np.ndarray], inputs=list(inputs))
@@ -90,14 +89,13 @@ class Examiner:
             return f"{error}, and every replay must write them all"
         return None
 
-    def _disagreement(
-        self, found: list[Outputs], expected: list[parity.Expected] | None
-    ) -> str | None:
+    def _disagreement(self, found: list[Outputs], expected: list[Run] | None) -> str | None:
         if expected is None:
             return None
-        agreement = parity.compare(found, expected, ("graph", self.runner.implementations()[0]))
+        runs = [Run.of("a replay", outputs) for outputs in found]
+        agreement = parity.compare(runs, expected, ("graph", self.runner.first))
         claim = self.runner.submission.manifest.claim("gpu")
-        return None if agreement.supports(claim) else agreement.shortfall
+        return None if agreement.supports(claim) else agreement.shortfall()
 
 
 def _found(problems: dict[str, str | None]) -> list[str]:

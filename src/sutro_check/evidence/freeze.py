@@ -22,8 +22,7 @@ def freeze(
     wanted = list(STEPS)[: list(STEPS).index(until) + 1]
 
     def predictions() -> Predictions:
-        first = runner.implementations()[0]
-        return Predictions(first, [DrawOutputs.of(outputs) for outputs in runner.declared(first)])
+        return Predictions(runner.first, list(map(DrawOutputs.of, runner.declared(runner.first))))
 
     makers: dict[str, Callable[[], object]] = {
         "protocol": lambda: Protocol.of(submission),
@@ -38,7 +37,7 @@ def freeze(
         attempt = _attempt_to_continue(attempts, submission, again)
         missing = [step for step in wanted if step not in attempt.steps]
         if "predictions" in missing:
-            runner.pilot(runner.implementations()[0])  # a learner that can't run leaves no trace
+            runner.pilot(runner.first)  # a learner that can't run leaves no trace
         for step in missing:
             last = steps.write(submission.folder, attempt.file(step), makers[step](), last)
             attempt.steps[step] = last

@@ -8,10 +8,10 @@ import numpy as np
 
 from sutro_check.base import arrays
 from sutro_check.base.accuracy import Accuracy
-from sutro_check.base.arrays import Ints, Outputs
+from sutro_check.base.arrays import Ints
 from sutro_check.data import tables
 from sutro_check.data.draws import Draw, accuracy_on
-from sutro_check.judge import parity
+from sutro_check.run.cases import Run
 from sutro_check.submission.folder import Submission
 from sutro_check.submission.manifest import Implementation
 
@@ -68,24 +68,18 @@ class DrawOutputs(Record, frozen=True):
     digits: Annotated[str, msgspec.Meta(pattern=r"\A[0-9]*\Z")] = msgspec.field(name="labels")
 
     @classmethod
-    def of(cls, outputs: Outputs) -> "DrawOutputs":
-        rest = {n: parity.fingerprint(array) for n, array in outputs.items() if n != "labels"}
-        labels = outputs["labels"]
-        return cls(arrays.sha256(labels), rest, "".join(map(str, labels.tolist())))
+    def of(cls, run: Run) -> "DrawOutputs":
+        rest = {name: digest for name, digest in run.fingerprints.items() if name != "labels"}
+        return cls(arrays.sha256(run.labels), rest, "".join(map(str, run.labels.tolist())))
 
     @property
     def labels(self) -> Ints:
         return np.frombuffer(self.digits.encode(), np.uint8).astype(np.int64) - ord("0")
 
-    def expected(self, title: str, rerun: Outputs) -> parity.Expected:
-        """Arrays of `rerun` that have the frozen hashes stand in for the frozen ones."""
-        at_hand = {
-            name: rerun[name]
-            for name, frozen in self.fingerprints.items()
-            if name in rerun and parity.fingerprint(rerun[name]) == frozen
-        }
-        fingerprints = {**self.fingerprints, "labels": parity.fingerprint(self.labels)}
-        return parity.Expected(title, fingerprints, {**at_hand, "labels": self.labels})
+    def as_run(self, rerun: Run) -> Run:
+        """The frozen run. Evidence holds no arrays, so `rerun` supplies those that it can."""
+        hashes = {**self.fingerprints, "labels": arrays.fingerprint(self.labels)}
+        return Run(rerun.title, self.labels, hashes, rerun.again)
 
 
 class Predictions(Record, frozen=True):
@@ -99,7 +93,7 @@ class Outcome(Record, frozen=True):
 
     @classmethod
     def of(cls, submission: Submission, predictions: Predictions) -> "Outcome":
-        accuracy = accuracy_on(submission.draws, [{"labels": d.labels} for d in predictions.draws])
+        accuracy = accuracy_on(submission.draws, [draw.labels for draw in predictions.draws])
         return cls(accuracy, accuracy.meets(submission.manifest.accuracy_target))
 
 

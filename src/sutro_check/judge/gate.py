@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
 
+from sutro_check import tracks
 from sutro_check.base import layout, wire
 from sutro_check.judge.result import Judgement, Result, Rule, Tick, verdict_of
 from sutro_check.run.limits import Allowance, cores
@@ -37,6 +38,7 @@ def judge(
         "draws-at-once": allowance.draws_at_once or -(-cores() // at_once),
     }
     options = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    options += [] if allowance.sandbox else ["--no-sandbox"]
     # Each suite ends, with its learners, when its stdin does: after Ctrl-C, or if we are killed.
     lifeline, our_end = os.pipe()
 
@@ -54,7 +56,7 @@ def _run_rules(
     folder: Path, options: list[str], lifeline: int, progress: Callable[[Tick], None]
 ) -> Judgement:
     ours, theirs = socket.socketpair()
-    command = _pytest(f"--submission={folder.resolve()}", f"--gate-fd={theirs.fileno()}", *options)
+    command = _pytest(folder, f"--gate-fd={theirs.fileno()}", *options)
     environment = {name: os.environ[name] for name in os.environ if not name.startswith(_IGNORED)}
     with ours, tempfile.TemporaryFile() as log:
         with theirs:
@@ -88,13 +90,14 @@ def _listen(suite: socket.socket, progress: Callable[[Tick], None]) -> Judgement
     return None
 
 
-def _pytest(*arguments: str) -> list[str]:
+def _pytest(folder: Path, *arguments: str) -> list[str]:
     """No configuration, conftest or plugin but the suite's own, and nothing written anywhere."""
-    suite = layout.suite_folder()
-    rule_files = sorted(map(str, suite.glob(f"test_*/{layout.RULE_FILES}")))
+    suite, track = layout.suite_folder(), tracks.track_of(folder)
+    rule_files = [str(suite / stage) for stage in (track or tracks.ENERGY).stages]
     return [
         *(sys.executable, "-P", "-m", "pytest", *rule_files),
         *("-c", f"{suite}/pytest.ini", f"--confcutdir={suite}", "-p", "no:cacheprovider"),
         *("--disable-plugin-autoload", "--assert=plain", "--capture=no", "--tb=line", "-q"),
+        f"--submission={folder.resolve()}",
         *arguments,
     ]

@@ -1,31 +1,32 @@
-"""The pytest hooks: options, markers, and each rule's outcome. conftest.py has the fixtures."""
+"""The pytest hooks. They choose the entries, put the rules in order, and record each outcome.
 
-import contextlib
-import os
-import socket
+A rule is a test in a `rules/` folder, and runs once for each entry. Every other test is the
+suite's test of itself. conftest.py has the fixtures.
+"""
+
 import sys
-import threading
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import cast
 
 import pytest
 
-from sutro_check.base import layout, wire
-from sutro_check.data.progress import DownloadBar
-from sutro_check.errors import InputError, LearnerError, UnavailableError
-from sutro_check.judge.result import Judgement, Outcome, Result, Rule, Tick
+from sutro_check import tracks
+from sutro_check.base import layout
+from sutro_check.errors import InputError
+from sutro_check.judge.outcomes import skip
+from sutro_check.judge.result import Judgement, Result, Rule
+from sutro_check.judge.session import Check, Entry, GateChannel
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
 from sutro_check.submission.manifest import IMPLEMENTATIONS
 
 MARKERS = {"fast", "slow", "gpu"}
-_SKIPS: tuple[Outcome, ...] = ("not applicable", "not checked", "blocked", "incomplete")
+_MEASURING_RULE = "gpu_measurement_here_passes_its_checks[gpu]"
 
 
 def for_implementations(on_the_cpu: pytest.MarkDecorator) -> pytest.MarkDecorator:
-    """Runs a rule on each implementation that an entry has, marked `on_the_cpu` or as `gpu`."""
+    """Run a rule on each implementation, marked `on_the_cpu` unless it will use a card."""
     cases = [
         pytest.param(name, marks=pytest.mark.gpu if name == "gpu" else on_the_cpu)
         for name in IMPLEMENTATIONS
@@ -36,11 +37,6 @@ def for_implementations(on_the_cpu: pytest.MarkDecorator) -> pytest.MarkDecorato
 each_implementation = for_implementations(pytest.mark.slow)
 
 
-def skip(outcome: Outcome, reason: str) -> NoReturn:
-    """Leave a rule undecided. A skip made any other way counts as "incomplete"."""
-    pytest.skip(f"{outcome}: {reason}")
-
-
 def require_card() -> None:
     if reason := card.why_no_card():
         skip("not checked", reason)
@@ -49,10 +45,11 @@ def require_card() -> None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("sutro-check").addoption
     add("--submission", metavar="PATH", help="run only the rules, on this entry; write it with =")
-    add("--seeds-from", metavar="VALUE", help="also judge accuracy on seeds derived from VALUE")
+    add("--seeds-from", metavar="VALUE", help="seed the fresh draws and the probes from VALUE")
     add("--time-limit", type=float, metavar="SECONDS", help="for one run of a learner")
     add("--memory-limit", type=float, metavar="GIB", help="for one run of a learner")
     add("--draws-at-once", type=int, metavar="N", help="default: one for each core")
+    add("--no-sandbox", action="store_true", help="run learners without the kernel's isolation")
     add("--learner-packages", type=Path, metavar="DIR", help="importable by learners alone")
     add("--gate-fd", type=int, help="where `sutro-check gate` listens for progress and the result")
 
@@ -63,64 +60,45 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Judge(config), "judge")
 
 
-@dataclass(frozen=True)
-class _Check:
-    """One rule, as it applies to one entry."""
-
-    folder: Path
-    stage: int
-    sentence: str
-    rule: Rule
-
-
-def _as_check(item: pytest.Item) -> _Check | None:
-    """None for a test of the suite itself."""
-    if not (isinstance(item, pytest.Function) and item.path.match(layout.RULE_FILES)):
-        return None
-    params, name = item.callspec.params, item.originalname.removeprefix("test_")
-    rule_id = f"{name}[{params['implementation']}]" if "implementation" in params else name
-    return _Check(
-        cast(Path, params["folder"]),
-        item.module.STAGE,
-        item.function.__doc__.partition("\n")[0],
-        Rule(rule_id, "incomplete", "it did not run"),
-    )
-
-
 class Judge:
-    """One pytest session's entries, and what its rules have found."""
+    """The hooks that need the session's state. Fixtures reach it as `judge`."""
 
     def __init__(self, config: pytest.Config) -> None:
         option = config.option
         self.chosen = option.submission is not None
+        """Whether `--submission` names the entry. If not, the shipped entries are judged."""
         self.allowance = Allowance(
-            option.time_limit, option.memory_limit, option.draws_at_once, option.learner_packages
+            time_s=option.time_limit,
+            memory_gib=option.memory_limit,
+            draws_at_once=option.draws_at_once,
+            packages=option.learner_packages,
+            sandbox=not option.no_sandbox,
         )
-        try:
-            chosen = [layout.locate(Path(option.submission).expanduser())] if self.chosen else []
-        except InputError as error:
-            raise pytest.UsageError(str(error)) from None
-        folders = [folder.resolve() for folder in chosen or layout.shipped_entries().values()]
-        self.judgements = {path: Judgement(Result(path.name, path.name)) for path in folders}
-        self._checks: dict[pytest.Item, _Check] = {}
-        self._first_to_report: dict[tuple[Path, str], str] = {}
+        self.entries = {entry.folder: entry for entry in _entries(option.submission)}
+        self.gate = None if option.gate_fd is None else GateChannel(option.gate_fd)
+        self._gpu_only = option.markexpr == "gpu"
+        self._checks: dict[pytest.Item, Check] = {}
         self._complaint: str | None = None
-        self._gate = None if option.gate_fd is None else socket.socket(fileno=option.gate_fd)
-        if self._gate:
-            DownloadBar.relay = self.progress
-            threading.Thread(target=_exit_with_the_gate, daemon=True).start()
 
     def progress(self, what: str, done: int, total: int) -> None:
-        if self._gate:
-            wire.send(self._gate, Tick(what, done, total))
+        if self.gate:
+            self.gate.progress(what, done, total)
+
+    # Collecting
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        other = collection_path.is_file() and not collection_path.match(layout.RULE_FILES)
-        return True if self.chosen and other else None
+        """Leave out the rules of other tracks, and under `--submission` the suite's own tests."""
+        if collection_path.match(layout.RULE_FILES):
+            return None if self._judged_by(collection_path) else True
+        if not collection_path.match("test_*.py"):
+            return None
+        # The other files import packages of the `dev` extra, which a GPU host need not have.
+        unwanted = self._gpu_only and "mark.gpu" not in collection_path.read_text("utf-8")
+        return True if self.chosen or unwanted else None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if metafunc.definition.path.match(layout.RULE_FILES):
-            folders = list(self.judgements)
+            folders = [entry.folder for entry in self._judged_by(metafunc.definition.path)]
             names = [folder.name for folder in folders]
             metafunc.parametrize("folder", folders, ids=names, indirect=True, scope="session")
 
@@ -129,24 +107,44 @@ class Judge:
         for item in items:
             if len({marker.name for marker in item.iter_markers()} & MARKERS) != 1:
                 raise pytest.UsageError(f"{item.nodeid} needs exactly one of fast, slow and gpu")
-        yield
+        yield  # pytest applies -m and -k here
+        self._checks = {item: check for item in items if (check := self._as_check(item))}
         items.sort(key=self._position)
-        self._checks = {item: check for item in items if (check := _as_check(item))}
-        for check in self._checks.values():
-            self.judgements[check.folder].result.rules.append(check.rule)
+        for check in filter(None, map(self._checks.get, items)):
+            check.entry.judgement.result.rules.append(check.rule)
+
+    def _judged_by(self, rule_file: Path) -> list[Entry]:
+        return [entry for entry in self.entries.values() if entry.stage_of(rule_file) is not None]
+
+    def _as_check(self, item: pytest.Item) -> Check | None:
+        """None for a test of the suite itself."""
+        if not (isinstance(item, pytest.Function) and item.path.match(layout.RULE_FILES)):
+            return None
+        params, name = item.callspec.params, item.originalname.removeprefix("test_")
+        if not isinstance(folder := params["folder"], Path):
+            return None  # the file was named on the command line, and is of another track
+        rule_id = f"{name}[{params['implementation']}]" if "implementation" in params else name
+        rule = Rule(rule_id, "incomplete", "it did not run")
+        return Check(self.entries[folder], rule, item.function.__doc__.partition("\n")[0])
 
     def _position(self, item: pytest.Item) -> tuple[int, int]:
-        """One entry at a time, so that its runs are shared; and causes before their effects."""
-        if check := _as_check(item):
-            return list(self.judgements).index(check.folder), check.stage
-        # Other GPU tests open CUDA in this process, which would spoil a rule's measurement.
-        return len(self.judgements) if item.get_closest_marker("gpu") else -1, 0
+        """Rules run one entry at a time, so that its runs are shared, and then by stage.
+
+        The suite's own tests come first. Those that use a card come last instead, as they open
+        CUDA in this process, and that would spoil a rule's measurement.
+        """
+        if check := self._checks.get(item):
+            stage = cast(int, check.entry.stage_of(item.path))
+            return list(self.entries).index(check.entry.folder), stage
+        return len(self.entries) if item.get_closest_marker("gpu") else -1, 0
+
+    # Running
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         if check := self._checks.get(item):
-            # Its fixtures ask for a card, once they know that the entry has a `gpu` function.
-            with self._deciding(check):
+            # A rule's fixtures ask for the card, once they know that the entry has a `gpu`.
+            with check.recording():
                 yield
         else:
             if item.get_closest_marker("gpu"):
@@ -156,66 +154,53 @@ class Judge:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         if check := self._checks.get(item):
-            with self._deciding(check):
+            with check.recording():
                 yield
-            check.rule.outcome, check.rule.message = "passed", check.sentence
+            check.passed()
         else:
             yield
 
-    @contextlib.contextmanager
-    def _deciding(self, check: _Check) -> Iterator[None]:
-        """Turn whatever a rule raises into its outcome, and a message without our traceback."""
-        rule = check.rule
-        try:
-            yield
-            return
-        except AssertionError as error:
-            rule.outcome, rule.message = "failed", str(error).partition("\nassert ")[0]
-        except (InputError, LearnerError) as error:
-            rule.outcome, rule.message = "failed", str(error)
-        except UnavailableError as error:
-            rule.outcome, rule.message = "incomplete", str(error)
-        except pytest.skip.Exception as skipped:
-            rule.outcome, rule.message = _why_skipped(str(skipped))
-            raise
-        except Exception as error:
-            rule.message = f"the suite itself failed, which is a bug in it: {error!r}"
-            raise
-        first = self._first_to_report.setdefault((check.folder, rule.message), rule.id)
-        if first != rule.id:
-            rule.outcome, rule.message = "blocked", f"see {first}"
-        if rule.outcome == "failed":
-            pytest.fail(rule.message, pytrace=False)
-        skip(rule.outcome, rule.message)
+    # Finishing
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._gate:
-            wire.send(self._gate, *self.judgements.values())
-        if session.exitstatus != pytest.ExitCode.OK or session.config.option.collectonly:
-            return
-        # pytest exits with 0 when everything skips.
-        if all(item.get_closest_marker("gpu") for item in session.items) and card.why_no_card():
-            self._complaint = f"no GPU test could run: {card.why_no_card()}"
-        for check in self._checks.values():
-            if self.chosen and check.rule.outcome == "incomplete":
-                self._complaint = f"incomplete: {check.rule.message}"
+        if self.gate:
+            [entry] = self.entries.values()
+            self.gate.finish(entry.judgement)
+        if session.exitstatus == pytest.ExitCode.OK and not session.config.option.collectonly:
+            self._complaint = self._why_not_a_success(session)
         if self._complaint:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _why_not_a_success(self, session: pytest.Session) -> str | None:
+        """pytest exits with 0 when tests skip, and some skips must not look like a pass."""
+        for check in self._checks.values():
+            if self.chosen and check.rule.outcome == "incomplete":
+                return f"incomplete: {check.rule.message}"
+        if not all(item.get_closest_marker("gpu") for item in session.items):
+            return None
+        if card.why_no_card():
+            return f"no GPU test could run: {card.why_no_card()}"
+        rules = [check.rule for check in self._checks.values() if check.rule.id == _MEASURING_RULE]
+        if session.config.getoption("benchmark_only", False) or not rules:
+            return None
+        if any(rule.outcome == "passed" for rule in rules):
+            return None
+        telling = min(rules, key=lambda rule: rule.outcome == "not applicable")
+        return f"no energy was measured: {telling.message}"
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._complaint:
             terminalreporter.write_line(self._complaint, red=True)
 
 
-def _why_skipped(message: str) -> tuple[Outcome, str]:
-    """The arguments of the call to `skip`."""
-    for outcome in _SKIPS:
-        if message.startswith(f"{outcome}: "):
-            return outcome, message.removeprefix(f"{outcome}: ")
-    return "incomplete", message
-
-
-def _exit_with_the_gate() -> None:
-    """The gate holds the other end of stdin. Once this process is gone, so are the learners."""
-    os.read(0, 1)
-    os._exit(pytest.ExitCode.INTERRUPTED)
+def _entries(chosen: str | None) -> list[Entry]:
+    try:
+        shipped = layout.shipped_entries().values()
+        given = shipped if chosen is None else [layout.locate(Path(chosen).expanduser())]
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+    return [
+        Entry(folder, track, Judgement(Result(folder.name, folder.name)))
+        for folder in map(Path.resolve, given)
+        if (track := tracks.track_of(folder))
+    ]

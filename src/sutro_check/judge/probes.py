@@ -1,17 +1,23 @@
 """Altered inputs that show whether a learner learns from what it is given."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from sutro_check.base.arrays import Ints
+from sutro_check.base.arrays import Floats, Ints
 from sutro_check.data.draws import Draw, Inputs
 from sutro_check.tiers import CLASSES
 
 TOLERANCE_PP = 10
 """How much accuracy a learner may lose on a draw that has only been rearranged."""
 TRIES = 3
-"""How many draws a probe may take, so that an unlucky one does not decide."""
+"""A probe must hold on most of this many draws, so that no single draw decides."""
+FLIPS = ((-1,), (-2,), (-2, -1))
+"""The axes to reverse: left to right, upside down, and both."""
+STARVED_SETS = (3, 9)
+"""The second batch is run only if the first is over the limit."""
+_STARVED_QUERIES_A_CLASS = 10
 _NOISE = 0.01
 
 
@@ -59,10 +65,66 @@ def failure_to_follow(draw: Draw, probe: Rearranged, before: Ints, after: Ints) 
     return None
 
 
-def starved(draw: Draw, generator: np.random.Generator) -> Inputs:
-    """One training image of each class, repeated to full size with faint noise."""
-    images, labels, queries = draw.inputs
-    kept = [generator.choice(np.flatnonzero(labels == label)) for label in range(CLASSES)]
-    rows = generator.permutation(np.resize(kept, len(labels)))
-    noise = np.float32(_NOISE) * generator.standard_normal(images.shape, np.float32)
-    return Inputs(np.clip(images[rows] + noise, 0, 1), labels[rows], queries)
+def usual_failure(tries: Iterable[str | None]) -> str | None:
+    """A failure if most of `TRIES` tries give one, or else None. It stops as soon as it knows."""
+    failures, successes = [], 0
+    for failure in tries:
+        failures += [failure] if failure else []
+        successes += not failure
+        if 2 * max(len(failures), successes) > TRIES:
+            break
+    return failures[0] if len(failures) > successes else None
+
+
+def mirrored(inputs: Inputs, turn: int) -> Inputs:
+    """Every image flipped the same way. Successive turns go through the `FLIPS`."""
+    axes = FLIPS[turn % len(FLIPS)]
+    train, labels, test = inputs
+    return Inputs(np.flip(train, axes).copy(), labels, np.flip(test, axes).copy())
+
+
+def dithered(inputs: Inputs, generator: np.random.Generator) -> Inputs:
+    """Each inked test pixel moved by up to two grey levels, so that no hash of it is the same."""
+    images = inputs.test_images
+    levels = np.rint(255 * images) + generator.integers(-2, 3, images.shape, np.int8)
+    changed = np.where(images > 0, np.clip(levels, 1, 255) / np.float32(255), images)
+    return inputs._replace(test_images=changed)
+
+
+@dataclass(frozen=True)
+class Starved:
+    """A draw that has too few distinct images to learn from, repeated to full size.
+
+    It has one training image of each class. The queries are starved too, as an honest learner can
+    learn the digits' shapes from thousands of unlabelled ones.
+    """
+
+    draw: Draw
+    """Its rows repeat."""
+    noise_seed: int
+
+    @classmethod
+    def of(cls, draw: Draw, generator: np.random.Generator) -> "Starved":
+        def repeated(rows: Ints, labels: Ints, each: int) -> Ints:
+            kept = [
+                generator.choice(rows[labels == c], each, replace=False) for c in range(CLASSES)
+            ]
+            return generator.permutation(np.resize(kept, len(rows)))
+
+        train = repeated(draw.train_rows, draw.train_labels, 1)
+        test = repeated(draw.test_rows, draw.test_labels, _STARVED_QUERIES_A_CLASS)
+        return cls(Draw(draw.tier, None, train, test), int(generator.integers(2**63)))
+
+    def inputs(self) -> Inputs:
+        """Faint noise keeps the copies of an image from being equal."""
+        generator = np.random.default_rng(self.noise_seed)
+
+        def noisy(images: Floats) -> Floats:
+            noise = np.float32(_NOISE) * generator.standard_normal(images.shape, np.float32)
+            return np.clip(images + noise, 0, 1)
+
+        train, labels, test = self.draw.inputs
+        return Inputs(noisy(train), labels, noisy(test))
+
+    def percent(self, predictions: Ints) -> float:
+        return 100 * self.draw.correct(predictions) / len(predictions)

@@ -71,7 +71,7 @@ class Gpu(msgspec.Struct):
     """A measurement, recomputed from its raw readings."""
 
     card: str
-    status: Literal["valid", "invalid", "stale"]
+    status: Literal["valid", "invalid", "stale", "unranked"]
     reason: str = ""
     time_ms: float | None = None
     energy_mj: float | None = None

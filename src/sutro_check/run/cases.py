@@ -1,14 +1,18 @@
 """One run of an implementation: what it is given, what it is called, and what it must return."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from sutro_check.base.arrays import Outputs
+from sutro_check.base.arrays import Ints, Outputs, fingerprint
 from sutro_check.data.draws import Draw, Inputs
 from sutro_check.errors import LearnerError
 from sutro_check.tiers import CLASSES
+
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Is told what is under way, how many parts are done, and how many there are."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,24 @@ class Case:
     @classmethod
     def of(cls, title: str, draw: Draw) -> "Case":
         return cls(title, lambda: draw.inputs)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is kept of a finished run. Its other arrays can take gigabytes, so only their hashes."""
+
+    title: str
+    labels: Ints
+    fingerprints: Mapping[str, str]
+    """Of every array that it returned, the labels included."""
+    again: Callable[[], Outputs]
+    """Repeats the run, to show where an array differs from another."""
+
+    @classmethod
+    def of(cls, title: str, outputs: Outputs, again: Callable[[], Outputs] | None = None) -> "Run":
+        """With no way to repeat the run, its arrays are kept."""
+        hashes = {name: fingerprint(array) for name, array in outputs.items()}
+        return cls(title, outputs["labels"], hashes, again or (lambda: outputs))
 
 
 def draw_title(index: int, seed: int | None) -> str:

@@ -1,4 +1,4 @@
-"""A submission folder, and the shipped ones."""
+"""A submission folder, read once."""
 
 import hashlib
 import json
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from sutro_check.data.draws import Draw, draw
+from sutro_check.data.draws import Draw
 from sutro_check.errors import InputError
 from sutro_check.submission import manifest, source
 from sutro_check.submission.manifest import Manifest
+from sutro_check.tracks import ENERGY
 
 LEARNER = "learner.py"
 PROGRAM_FILES = ("program.spatial.json", "program.spatial.json.gz", "program.parallel.npz")
@@ -34,8 +35,7 @@ class Submission:
     def draws(self) -> list[Draw]:
         """The declared draws."""
         manifest.check_seeds(self.manifest)
-        tier = self.manifest.tier
-        return [draw(tier, seed) for seed in self.manifest.seeds] or [draw(tier)]
+        return ENERGY.draws(self.manifest.tier, self.manifest.seeds)
 
 
 def load(folder: Path) -> Submission:

@@ -12,8 +12,9 @@ import msgspec
 from sutro_check.errors import InputError
 from sutro_check.keywords import require_known
 from sutro_check.tiers import TAPE_ORDER, Sampler, Tier, tier_named
+from sutro_check.tracks import ENERGY
 
-FILE_NAME = "submission.toml"
+FILE_NAME = ENERGY.entry_file
 MAX_BYTES = 1 << 20
 
 Implementation: TypeAlias = Literal["reference", "grid", "gpu"]
@@ -129,7 +130,11 @@ def _check_values(manifest: Manifest) -> None:
             raise InputError(
                 f"parity.{implementation} is one of {', '.join(LEVELS)}, not {level!r}"
             )
-    for name, value in manifest.params.items():
+    check_params(manifest.params)
+
+
+def check_params(params: Mapping[str, object]) -> None:
+    for name, value in params.items():
         if not _is_plain(value):
             raise InputError(
                 f"params.{name} must be text, true or false, a finite 64-bit number, "
