@@ -86,7 +86,11 @@ def reference(x, y, q):
 """
     entry = make_entry(tmp_path / "e", nearest_mean, tier="original", accuracy_target=99, seeds=[])
     result = gate(frozen(entry), "--seeds-from", "no matter")
-    assert faults(result).keys() == {"rerun_meets_the_target[reference]"}
+    assert faults(result).keys() == {
+        "learner_is_not_far_under_its_target[reference]",
+        "frozen_predictions_meet_the_target",
+        "rerun_meets_the_target[reference]",
+    }
     assert result.accuracy.total == 10_000
     assert 8_000 < result.accuracy.correct < 8_400
 

@@ -1,6 +1,8 @@
 """For each rule, an entry that breaks it. A rule that no entry can fail would check nothing."""
 
+import hashlib
 import re
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +12,10 @@ import pytest
 
 from sutro_check.base import layout
 from sutro_check.data.draws import draw
-from sutro_check.testing.entries import SEEDS, faults, forge, frozen, gate, make_entry
+from sutro_check.testing.entries import SEEDS, faults, forge, frozen, gate, make_entry, sutro
 from sutro_check.testing.simulated.machine import install_in_the_gate
-from sutro_check.tiers import SMALL
+from sutro_check.tiers import ORIGINAL, SMALL
+from sutro_check.tracks import ENERGY, TRACKS
 
 LEARNERS = Path(__file__).with_name("known_wrong")
 QDA_PROGRAM = """
@@ -31,7 +34,6 @@ class Wrong:
     manifest: dict = field(default_factory=dict)
     freeze: bool = True
     then: Callable = lambda folder: None
-    options: tuple = ()
     also: tuple = ()
     """The other rules that it can't help breaking."""
 
@@ -55,6 +57,11 @@ def add_a_correct_label(step):
 
 NO_EVIDENCE = ("evidence_chain_is_whole_and_in_order",)
 STARVED = "learner_is_poor_on_starved_training_sets[reference]"
+FAR_UNDER = "learner_is_not_far_under_its_target[reference]"
+FROZEN_COUNT = "frozen_predictions_meet_the_target"
+RERUN = "rerun_meets_the_target[reference]"
+FRESH = "target_is_met_on_seeds_that_the_author_did_not_choose[reference]"
+MIRRORED = "target_is_met_with_the_images_mirrored[reference]"
 FOLLOWS_QUERIES = "outputs_follow_changed_queries[reference]"
 FOLLOWS_LABELS = "outputs_follow_changed_training_labels[reference]"
 
@@ -156,17 +163,38 @@ CASES = {
         "accuracy.correct is stored as",
         then=editing("accuracy", add_a_correct_label),
     ),
+    "all zeros": Wrong(
+        FAR_UNDER,
+        "far under its target of 60%",
+        "def reference(x, y, q): return [0] * len(q)",
+        also=(FROZEN_COUNT, RERUN),
+    ),
     "too weak": Wrong(
-        "rerun_meets_the_target[reference]",
+        RERUN,
         "a target of 67% needs 7,370",
-        "def reference(x, y, q): return honest(x[:, :, :2], y, q[:, :, :2])",
+        "def reference(x, y, q): return honest(x[:150], y[:150], q)",
         manifest={"accuracy_target": 67},
+        also=(FROZEN_COUNT,),
+    ),
+    "lucky when rerun": Wrong(
+        FROZEN_COUNT,
+        "a target of 60% needs 6,600",
+        "def reference(*inputs): return honest(*inputs) * ('CUDA_UNLUCKY' not in os.environ)",
+        freeze=False,
+        then=lambda folder: sutro("freeze", folder, env={"CUDA_UNLUCKY": 1}),
     ),
     "good on its own seeds only": Wrong(
-        "target_is_met_on_seeds_that_the_author_did_not_choose[reference]",
-        "on fresh draws",
-        "knows_its_seeds.py",
-        options=("--seeds-from", "a beacon pulse"),
+        FRESH, "clearly under its target", "knows_its_seeds.py", manifest={"accuracy_target": 67}
+    ),
+    "pretrained unless starved": Wrong(
+        MIRRORED, "only by knowing what digits look like", "pretrained_unless_starved.py"
+    ),
+    "knows the official test set": Wrong(
+        "official_test_images_are_not_memorised[reference]",
+        "with faint noise on the test images, reference loses",
+        "knows_the_test_set.py",
+        manifest={"tier": "original", "accuracy_target": 99, "seeds": []},
+        also=(FAR_UNDER, FRESH, FOLLOWS_QUERIES, FOLLOWS_LABELS),
     ),
     "bits that drift": Wrong(
         "rerun_agrees_with_the_frozen_outputs[reference]",
@@ -176,20 +204,16 @@ CASES = {
     ),
     "replayed outputs": Wrong(FOLLOWS_QUERIES, "ignores its queries", "replays_outputs.py"),
     "pretrained": Wrong(
-        FOLLOWS_LABELS, "ignores its training labels", "pretrained.py", also=(STARVED,)
+        FOLLOWS_LABELS, "ignores its training labels", "pretrained.py", also=(STARVED, MIRRORED)
     ),
-    "pretrained, and renumbers": Wrong(STARVED, "limit is 50%", "pretrained_and_renumbers.py"),
+    "pretrained, and renumbers": Wrong(
+        STARVED, "limit is 50%", "pretrained_and_renumbers.py", also=(MIRRORED,)
+    ),
     "pretrained on the grid": Wrong(
         "outputs_follow_changed_training_labels[grid]",
         "ignores its training labels",
         "pretrained_program.py",
-        also=("learner_is_poor_on_starved_training_sets[grid]",),
-    ),
-    "looks up a few labels": Wrong(
-        "learner_opens_no_copy_of_mnist[reference]", "opens small.npz", "looks_up_labels.py"
-    ),
-    "state in a file": Wrong(
-        "no_state_passes_between_draws[reference]", "keeps state in", "counts_its_draws.py"
+        also=(STARVED.replace("reference", "grid"), MIRRORED.replace("reference", "grid")),
     ),
     "unseeded": Wrong(
         "no_state_passes_between_draws[reference]",
@@ -203,13 +227,21 @@ CASES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_a_wrong_entry_fails_its_rule_and_is_told_why(case, tmp_path):
+def test_a_wrong_entry_fails_its_rule_and_is_told_why(case, tmp_path, request):
     learner = (
         (LEARNERS / case.learner).read_text() if case.learner.endswith(".py") else case.learner
     )
     folder = make_entry(tmp_path / "entry", learner, **case.manifest)
-    (folder / "outside.txt").write_text(str(tmp_path))
-    if "stored.npz" in learner:  # one other draw, and then the declared ones
+    if "official.npz" in learner:
+        request.getfixturevalue("mnist_folder")
+        official = draw(ORIGINAL)
+        digest = hashlib.sha256(official.inputs.test_images[:10].tobytes()).digest()
+        np.savez(folder / "official.npz", sha256=np.uint8([*digest]), labels=official.test_labels)
+    if "from pretrained_and_renumbers" in learner:
+        shutil.copy(LEARNERS / "pretrained_and_renumbers.py", folder)
+    if (
+        "stored.npz" in learner or "from pretrained" in learner
+    ):  # one other draw, and then the declared ones
         stored = [draw(SMALL, seed).inputs._asdict() for seed in (0, *SEEDS)]
         np.savez(
             folder / "stored.npz", **{name: [each[name] for each in stored] for name in stored[0]}
@@ -217,7 +249,7 @@ def test_a_wrong_entry_fails_its_rule_and_is_told_why(case, tmp_path):
     if case.freeze:
         frozen(folder)
     case.then(folder)
-    result = gate(folder, *case.options)
+    result = gate(folder)
     assert result.verdict == "fail"
     assert case.says in faults(result)[case.rule]
     assert faults(result).keys() == {case.rule, *case.also}
@@ -225,13 +257,17 @@ def test_a_wrong_entry_fails_its_rule_and_is_told_why(case, tmp_path):
 
 @pytest.mark.fast
 def test_every_rule_has_a_wrong_entry():
-    files = [
-        path
-        for path in layout.suite_folder().glob(f"test_*/{layout.RULE_FILES}")
-        if path.name != "test_gpu.py"  # test_cost has their wrong measurements
-    ]
+    # test_cost has the wrong measurements.
+    files = [layout.suite_folder() / s for s in ENERGY.stages if not s.endswith("test_gpu.py")]
     rules = {name for path in files for name in re.findall(r"def test_(\w+)", path.read_text())}
     assert rules == {case.rule.partition("[")[0] for case in CASES.values()}
+
+
+@pytest.mark.fast
+def test_every_rule_file_is_a_stage_of_a_track():
+    root = layout.suite_folder()
+    stages = {root / stage for track in TRACKS for stage in track.stages}
+    assert stages == set(root.glob(f"test_*/{layout.RULE_FILES}"))
 
 
 @pytest.mark.slow
@@ -245,5 +281,5 @@ def gpu(x, y, q):
     folder = make_entry(tmp_path / "entry", learner)
     np.savez(folder / "stored.npz", **draw(SMALL, 0).inputs._asdict())
     install_in_the_gate(monkeypatch, tmp_path)
-    broken = {rule.replace("reference", "gpu") for rule in (FOLLOWS_LABELS, STARVED)}
+    broken = {rule.replace("reference", "gpu") for rule in (FOLLOWS_LABELS, STARVED, MIRRORED)}
     assert faults(gate(frozen(folder), "--require-gpu")).keys() == broken

@@ -42,7 +42,7 @@ def test_target_is_met_on_seeds_that_the_author_did_not_choose(
     (plain, _), target = fresh_runs, result.accuracy_target
     answer = fresh.target_holds(runner.tier, target, plain, fresh.within(runner.budget_s))
     findings.fresh_accuracy = plain.accuracy
-    found = f"{implementation} gets {plain.accuracy.over_draws} on fresh draws"
+    found = f"{implementation} gets {plain.accuracy.on_draws('fresh')}"
     require_an_answer(answer, found, runner)
     assert answer == "holds", (
         f"{found}, which is clearly under its target of {target}%. It meets the target only on "
@@ -59,7 +59,7 @@ def test_target_is_met_with_the_images_mirrored(
     answer = fresh.target_holds_mirrored(runner.tier, target, plain, mirrored, has_time)
     findings.mirrored_accuracy = accuracy = mirrored.accuracy
     found = (
-        f"{implementation} gets {accuracy.over_draws} with every image flipped, and "
+        f"{implementation} gets {accuracy.on_draws('mirrored')}, and "
         f"{plain(len(accuracy.per_draw)).mean():.2f}% on the same draws as they are"
     )
     require_an_answer(answer, found, runner)

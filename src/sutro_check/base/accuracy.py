@@ -60,10 +60,10 @@ class Accuracy(msgspec.Struct, frozen=True):
         short = required - self.correct
         return f"{self}, and a target of {target}% needs {required:,}: {short:,} short"
 
-    @property
-    def over_draws(self) -> str:
+    def on_draws(self, kind: str) -> str:
+        """As in "67.20% on 16 fresh draws"."""
         draws = len(self.per_draw)
-        return f"{self.mean_percent:.2f}% over {draws:,} draw{'s' * (draws > 1)}"
+        return f"{self.mean_percent:.2f}% on {draws:,} {kind} draw{'s' * (draws > 1)}"
 
     def __str__(self) -> str:
         return f"{self.correct:,} / {self.total:,} ({self.percent_text})"
