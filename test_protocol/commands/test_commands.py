@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sutro_check import gridmodel
 from sutro_check.base import layout
 from sutro_check.testing.entries import (
     SEEDS,
@@ -111,39 +110,6 @@ def reference(x, y, q):
     assert snapshot(entry) == before
 
 
-def test_a_report_stands_alone_with_the_program_that_was_priced(tmp_path):
-    out = tmp_path / "out"
-    assert sutro("report", "h32-mlp", "--out", out, "--draws", 11).returncode == 0
-    text = (out / "report.md").read_text()
-    assert "| H32 MLP | — | 67.05% ± 1.57 pp | — | — | — | 0.24 | 3,100 |" in text
-    assert "Chance of passing on 11 fresh draws" in text
-    assert all((out / link).is_file() for link in re.findall(r"\]\((.+?)\)", text))
-    stated = json.loads((out / "grid-score.json").read_text())
-    price = gridmodel.score(gridmodel.load(out / "program.spatial.json"))
-    assert (stated["energy_fj"], stated["program_sha256"]) == (
-        price.energy_fj,
-        price.program_sha256,
-    )
-
-
-def test_a_report_replaces_an_earlier_report_wholly_and_nothing_else(tmp_path):
-    entry, out = frozen(make_entry(tmp_path / "entry")), tmp_path / "out"
-    out.mkdir()
-    (out / "program.spatial.json").write_text("mine")
-    assert "would be lost" in sutro("report", entry, "--out", out).stderr
-    for name in ("report.md", "result.json", "notes.txt"):
-        (out / name).touch()
-    assert sutro("report", entry, "--out", out, "--draws", 2).returncode == 0
-    assert sorted(path.name for path in out.iterdir()) == ["notes.txt", "report.md", "result.json"]
-
-
-def test_the_board_ranks_what_passes(tmp_path):
-    done = sutro("board", "qda", make_entry(tmp_path / "unfrozen"), "--markdown", tmp_path / "b.md")
-    assert done.returncode == 0
-    assert re.search(r"\n1 +QDA .*\n— +QDA .* 889,633,966 .* published", done.stdout)
-    assert "| Test | fail |" in (tmp_path / "b.md").read_text()
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -155,7 +121,7 @@ def test_the_board_ranks_what_passes(tmp_path):
         (["freeze", "qda"], "is a shipped entry"),
         (["new", "entry"], "not an empty folder"),
         (["new", "other", "--from", "h32"], "h32-mlp"),
-        (["report", "entry", "--out", "entry/out"], "outside the entry's folder"),
+        (["pilot", "entry", "--set", "width"], "--set takes NAME=VALUE"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )

@@ -80,6 +80,20 @@ CASES = {
         freeze=False,
         also=NO_EVIDENCE,
     ),
+    "a requirement from a path": Wrong(
+        "requirements_can_be_installed_beside_the_suite",
+        "requirements.txt, line 1",
+        then=lambda folder: (
+            writing("requirements.txt", "-e .")(folder),
+            frozen(folder, "--again"),
+        ),
+    ),
+    "a module that is not Python": Wrong(
+        "python_files_compile",
+        "kernels.py, line 1, is not Python",
+        "reference = honest\ndef unused(): from kernels import parzen",
+        then=lambda folder: (writing("kernels.py", "a b")(folder), frozen(folder, "--again")),
+    ),
     "claim for nothing": Wrong(
         "entry_has_the_implementations_that_it_claims",
         "claim for gpu",

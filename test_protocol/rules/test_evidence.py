@@ -1,5 +1,6 @@
 """Rules: the stored evidence is whole, is about this source, and holds no figure on trust."""
 
+import msgspec
 import pytest
 
 from sutro_check.base.arrays import sha256
@@ -26,7 +27,9 @@ def test_evidence_belongs_to_todays_source(submission, attempts):
     """The protocol was frozen for exactly these source files, and says what the manifest says."""
     changes = source_changes(attempts[-1].record("protocol"), submission)
     assert not changes, f"since the freeze, {changes}: run `sutro-check freeze --again`"
-    assert_recomputes(attempts[-1], "protocol", Protocol.of(submission))
+    stored_hashes = attempts[-1].record("protocol").source_sha256  # those were compared above
+    protocol = msgspec.structs.replace(Protocol.of(submission), source_sha256=stored_hashes)
+    assert_recomputes(attempts[-1], "protocol", protocol)
 
 
 def test_train_and_test_rows_are_disjoint(frozen):

@@ -7,6 +7,7 @@ from sutro_check.evidence import chain, steps
 from sutro_check.evidence.chain import STEPS, Attempt
 from sutro_check.evidence.records import DrawOutputs, Draws, Outcome, Predictions, Protocol
 from sutro_check.run.runner import Runner
+from sutro_check.submission import source
 from sutro_check.submission.folder import Submission
 
 
@@ -48,7 +49,9 @@ def freeze(
 def source_changes(protocol: Protocol, submission: Submission) -> str:
     """The files that are not as the protocol recorded them, in words; empty if there are none."""
     then, now = protocol.source_sha256, submission.file_hashes
-    changed = [name for name in sorted({*then, *now}) if then.get(name) != now.get(name)]
+    # A protocol may list a file that is not source, such as an editor's backup.
+    gone = {name for name in then.keys() - now if source.is_source(submission.folder, name)}
+    changed = [name for name in sorted({*now, *gone}) if then.get(name) != now.get(name)]
     return ", ".join(
         f"{name} {'is new' if name not in then else 'has changed' if name in now else 'is gone'}"
         for name in changed[:10]

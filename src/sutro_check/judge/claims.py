@@ -1,7 +1,9 @@
 """Checks an implementation's parity claim, and tells the author what to do if it does not hold."""
 
+import functools
 from collections.abc import Sequence
 
+from sutro_check import gridmodel
 from sutro_check.data.draws import Draw, accuracy_on
 from sutro_check.judge import parity, probes
 from sutro_check.judge.parity import Agreement
@@ -44,7 +46,7 @@ def check(
 def differences(runner: Runner, implementation: Implementation, agreement: Agreement) -> str | None:
     if implementation != "grid":
         return agreement.shortfall()
-    return agreement.shortfall()
+    return agreement.shortfall(functools.partial(gridmodel.last_writer, runner.grid.program()))
 
 
 def _why_bits_prove_too_little(
@@ -62,7 +64,7 @@ def _why_bits_prove_too_little(
         gone = parity.listed(agreement.missing, "is", "are")
         return f"{gone} in the frozen outputs and not in this run's: always return it, {weaken}"
     if implementation == "grid":
-        dropped = list[str]()
+        dropped = gridmodel.dropped_regions(runner.grid.program())
         if names := [name for name in agreement.missing if name in dropped]:
             return (
                 f"{parity.listed(names, 'was', 'were')} dropped by `tune`, and can't be compared "

@@ -64,7 +64,9 @@ class Grid(msgspec.Struct):
 
     @classmethod
     def of(cls, program: "gridmodel.Program", score: "gridmodel.Score") -> "Grid":
-        return cls(score.energy_fj, score.cycles, program.form, score.as_json())
+        return cls(
+            score.energy_fj, score.cycles, program.form, score.as_json(), score.upstream_refusal
+        )
 
 
 class Gpu(msgspec.Struct):

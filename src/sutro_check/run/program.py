@@ -60,7 +60,7 @@ class GridProgram:
 
     def run(self, case: Case) -> Outputs:
         """The output tape as "labels", and each region."""
-        outputs = self.executor()(gridmodel.tape(*case.inputs()))
+        outputs = self.executor()(gridmodel.tape(*case.inputs(), order=self._tier.tape_order))
         try:
             return checked(outputs, self._tier.test_rows, f"the grid program on {case.title}")
         except LearnerError as error:
@@ -72,4 +72,4 @@ class GridProgram:
 
     def output_tape(self, case: Case, tape_order: tuple[str, ...]) -> Ints:
         """What the program sends if its input comes in that order. It may be no labels at all."""
-        return self.executor()(gridmodel.tape(*case.inputs()))["labels"]
+        return self.executor()(gridmodel.tape(*case.inputs(), order=tape_order))["labels"]

@@ -14,12 +14,12 @@ from sutro_check.views.text import DASH, lines
 def show(pilot: Pilot) -> None:
     out, result = terminal.console(), pilot.result
     terminal.print_title(out, f"{'Entry':<11}{result.name}, {facts.task(result)}")
-    terminal._fact(out, "Accuracy", _on_draws(result.pilot))
+    terminal.print_fact(out, "Accuracy", _on_draws(result.pilot))
     if result.grid:
         earned = _on_draws(result.implementations["grid"].pilot_accuracy)
-        terminal._fact(out, "Grid", f"{facts.grid_price(result.grid)}, for {earned}")
+        terminal.print_fact(out, "Grid", f"{facts.grid_price(result.grid)}, for {earned}")
         if result.grid.upstream_refusal:
-            terminal._fact(out, "Upstream", f"refuses it: {result.grid.upstream_refusal}")
+            terminal.print_fact(out, "Upstream", f"refuses it: {result.grid.upstream_refusal}")
     out.print()
     terminal.print_table(out, facts.chances(result))
     if len(result.implementations) > 1:
