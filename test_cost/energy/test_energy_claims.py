@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from sutro_check.energy import claims, store
+from sutro_check.energy import claims, staleness, store
+from sutro_check.energy.readings import Code
 from sutro_check.errors import InputError
 from sutro_check.judge.gate import judge
 from sutro_check.judge.result import Gpu
@@ -77,18 +79,23 @@ def test_kinds_of_card_are_never_mixed_and_a_valid_a100_leads(mine):
 
 
 @pytest.mark.fast
-def test_the_reports_plan_gives_a_figure_but_cannot_lower_the_standard_ones(mine):
+def test_the_reports_schedule_is_never_ranked_and_cannot_lower_the_standard_figure(mine):
     add(mine, plan="report", task_w=90)
-    assert claimed(mine)[0].energy_mj == pytest.approx(9_000, rel=0.01)
+    [claim] = claimed(mine)
+    assert (claim.status, claim.energy_mj) == ("unranked", pytest.approx(9_000, rel=0.01))
     add(mine, task_w=100)
     add(mine, plan="report", task_w=90)
     [claim] = claimed(mine)
-    assert (claim.energy_mj, claim.details["Plan"]) == (pytest.approx(10_000, rel=0.01), "standard")
+    assert (claim.energy_mj, claim.details["Schedule"]) == (
+        pytest.approx(10_000, rel=0.01),
+        "standard",
+    )
 
 
 @pytest.mark.fast
-def test_a_measurement_is_stale_once_a_kernel_module_that_it_ran_changes(mine, monkeypatch):
-    hashes, ran = store.kernel_hashes(), "sutro_check.kernels.launcher"
+@pytest.mark.parametrize("module", ["kernels.launcher", "reference.qda.params", "tiers"])
+def test_a_measurement_is_stale_once_a_module_that_it_ran_changes(mine, monkeypatch, module):
+    hashes, ran = staleness.library_hashes(), f"sutro_check.{module}"
     code = replace(SimulatedBoard().measurement().code, kernel_sha256={ran: hashes[ran]})
     add(mine, changes={"code": code})
     monkeypatch.setitem(hashes, "sutro_check.kernels.compiler", "changed, but it did not run")
@@ -97,6 +104,40 @@ def test_a_measurement_is_stale_once_a_kernel_module_that_it_ran_changes(mine, m
     [claim] = claimed(mine)
     assert claim.status == "stale"
     assert claim.reason.startswith(f"{ran} has changed")
+
+
+def compiled_to(*digests, stripped=True):
+    """Changes for `add`: one Triton kernel, in a variant for each digest."""
+    ptx = {f"{index}:fit.ptx": digest for index, digest in enumerate(digests)}
+    return {"code": Code("12.8", {}, ptx, 0, stripped)}
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("earlier", "counts"),
+    [
+        (compiled_to("b", "a"), "2 valid, 0 invalid, 0 stale"),
+        (compiled_to("a"), "2 valid, 0 invalid, 0 stale"),  # an autotuner had its choice cached
+        (compiled_to("a", "c"), "1 valid, 0 invalid, 1 stale"),
+        (compiled_to("c", stripped=False), "2 valid, 0 invalid, 0 stale"),  # not comparable
+    ],
+)
+def test_measurements_of_different_ptx_are_not_pooled(mine, earlier, counts):
+    add(mine, changes=earlier)
+    add(mine, changes=compiled_to("a", "b"))
+    assert claimed(mine)[0].details["Measurements"] == counts
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(("name", "status"), [(A100, "valid"), (H100, "stale")])
+def test_a_file_from_version_0_1_opens_and_gives_the_same_figure(mine, name, status):
+    """That version wrote the file beside this one, of a simulated card, and read 2504.050 mJ."""
+    text = Path(__file__).with_name("measured_by_0.1.json").read_text()
+    file = mine / store.file_name(1)
+    file.parent.mkdir(parents=True)
+    file.write_text(text.replace(A100, name).replace("SOURCE", load(mine).source_sha256))
+    [claim] = claimed(mine)
+    assert (claim.status, claim.energy_mj) == (status, pytest.approx(2504.050, abs=1e-3))
 
 
 @pytest.mark.fast
@@ -204,7 +245,11 @@ def gpu_rules(*options):
     ("fault", "board", "words"),
     [
         # A faulty card here says nothing of the claim, which stays unconfirmed.
-        ("", {"scale": 0.5}, ["1 failed, 1 skipped", "own measurement is invalid: the sensor"]),
+        (
+            "",
+            {"sensor_scale": 0.5},
+            ["1 failed, 1 skipped", "own measurement is invalid: the sensor"],
+        ),
         ("remembers", {}, ["2 failed", f"on this {A100}, a task takes"]),
     ],
 )

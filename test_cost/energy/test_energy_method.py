@@ -3,12 +3,13 @@
 import itertools
 import json
 import math
+import threading
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
-from sutro_check.energy import board, checks, claims, figures
+from sutro_check.energy import checks, claims, figures, meter, nvml
 from sutro_check.energy.readings import Measurement, Status, Trial, Trials, Window
 from sutro_check.errors import UnavailableError
 
@@ -83,7 +84,7 @@ def test_honest_tasks_are_valid_and_within_two_percent_of_the_truth(name, idle_w
     for task_w, (task_s, phase_s) in itertools.product((15, 300), tasks_s.items()):
         simulated = SimulatedBoard(name, idle_w, task_w, now_s=phase_s)
         gpu = claims.pooled([simulated.measurement(task_s, plan)])
-        assert (gpu.status, gpu.reason) == ("valid", "")
+        assert gpu.status == ("valid" if plan == "standard" else "unranked")
         assert gpu.energy_mj == pytest.approx(1000 * task_w * task_s, rel=0.02)
         assert 1 <= gpu.time_ms / (1000 * task_s) < 1.015  # the wait for the last step
         assert ("uncalibrated" in gpu.details["Sensor"]) == (name != A100)
@@ -156,15 +157,18 @@ def burst(watts, start_s, end_s):
 @pytest.mark.parametrize(
     ("board_settings", "check", "words"),
     [
-        ({"scale": 0.5}, "sensor", "4.2"),
+        ({"sensor_scale": 0.5}, "sensor", "4.2"),
+        ({"name": H100, "scale": 0.57}, "power", "a matrix product at 91."),
+        ({"scale": 0.85}, "power", "over 10% apart"),  # which the A100's band lets through
+        ({"name": H200, "scale": 1.15}, "power", "over 10% apart"),
         ({"sensor_j_per_teraop": 12}, "sensor", "6 to 11"),
         ({"sensor_teraops_per_s": 14}, "sensor", "TFLOP/s, and an A100 gives 15 to 23"),
         ({"sensor_teraops_per_s": 110}, "sensor", "ran at 1"),
         ({"name": H100, "sensor_j_per_teraop": 0.07}, "sensor", "2 to 40"),
-        ({"unstopped_w": 7}, "sham", "ran nothing read +6."),
+        ({"drift_w": burst(7, 97, 109)}, "sham", "ran nothing read +"),
         ({"drift_w": burst(-7, 97, 109)}, "sham", "ran nothing read -"),
         ({"drift_w": burst(12, 43, 56)}, "spread", "energies spread over 1"),
-        ({"processes": lambda time_s: 1 + (50 < time_s < 60)}, "processes", "2 processes"),
+        ({"other_processes": lambda time_s: 50 < time_s < 60}, "processes", "2 processes"),
         ({"queued_w": 3}, "idle", "100% busy"),
         ({"frozen_from_s": 70}, "counter", "not measured"),
         ({"task_w": 2, "read_s": 0.1}, "resolution", "under 2%"),
@@ -184,14 +188,28 @@ def test_each_fault_of_the_board_fails_its_own_check_and_leaves_no_figure(
 @pytest.mark.parametrize(
     "board_settings",
     [
-        {"unstopped_w": 4},
+        {"scale": 0.93},
+        {"other_processes": lambda time_s: time_s < 2},  # an earlier job, on its way out
         {"drift_w": burst(8, 43, 56)},
-        {"processes": lambda _: 0},  # a container may see none
+        {"lists_processes": False},  # a container may see none
         {"name": "NVIDIA RTX A1000", "sensor_teraops_per_s": 5},
     ],
 )
 def test_disturbances_within_the_limits_pass(board_settings):
     assert not checks.failures(SimulatedBoard(task_w=100, **board_settings).measurement(0.01))
+
+
+@pytest.mark.parametrize("unstopped_w", [1.5, -1.5])
+def test_a_card_that_idles_differently_with_its_process_stopped_passes_the_sham(unstopped_w):
+    measurement = SimulatedBoard(task_w=20, unstopped_w=unstopped_w).measurement()
+    assert not checks.failures(measurement)
+    assert measurement.timing.trials.sham.net_w == pytest.approx(0, abs=0.1)
+
+
+def test_a_counter_that_is_wrong_only_under_the_task_is_found():
+    sound, faulty = (SimulatedBoard(H100, scale=scale).measurement() for scale in (1, 0.57))
+    mixed = replace(faulty, timing=replace(faulty.timing, sensor=sound.timing.sensor))
+    assert "puts the task at 14." in checks.failures(mixed)["power"]
 
 
 @pytest.mark.parametrize(
@@ -242,7 +260,7 @@ def test_telemetry_that_the_board_lacks_does_not_stop_a_measurement():
         "nvmlDeviceGetEnforcedPowerLimit": pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
     }
     gpu = claims.pooled([SimulatedBoard(errors=errors).measurement()])
-    assert (gpu.status, gpu.details["Processes on the board"]) == ("valid", "not reported")
+    assert (gpu.status, gpu.details["Processes on the card"]) == ("valid", "not reported")
     assert (gpu.details["Temperature"], gpu.details["SM clock"]) == ("not reported", "1,410 MHz")
 
 
@@ -252,6 +270,8 @@ def test_telemetry_that_the_board_lacks_does_not_stop_a_measurement():
         ({"errors": {"nvmlInitWithFlags": 9}}, A100, "Driver Not Loaded"),
         ({"errors": {"nvmlDeviceGetHandleByUUID": 6}}, A100, "Not Found"),
         ({"errors": {"nvmlDeviceGetTotalEnergyConsumption": 3}}, A100, "has no energy counter"),
+        ({"errors": {"nvmlDeviceGetPowerUsage": 3}}, A100, "no power reading"),
+        ({"other_processes": lambda _: 1}, A100, "in use by /usr/lib/xorg/Xorg"),
         ({"frozen_from_s": 0}, A100, "counter is frozen"),
         ({"mig": True}, A100, "split by MIG"),
         ({"errors": {"nvmlDeviceGetHandleByUUID": 6}}, f"{A100} MIG 1g.5gb", "split by MIG"),
@@ -260,10 +280,34 @@ def test_telemetry_that_the_board_lacks_does_not_stop_a_measurement():
 def test_a_board_that_cannot_be_measured_is_refused_in_one_line(
     monkeypatch, board_settings, cuda_name, words
 ):
-    SimulatedBoard(**board_settings).install(monkeypatch)
-    with pytest.raises(UnavailableError, match=words) as refusal, board.opened(cuda_name, UUID):
+    (simulated := SimulatedBoard(**board_settings)).install(monkeypatch)
+    with pytest.raises(UnavailableError, match=words) as refusal, nvml.opened(cuda_name, UUID):
         pass
     assert "\n" not in str(refusal.value)
+    assert simulated.now_s < 6
+
+
+def test_a_window_can_be_taken_of_any_work(monkeypatch):
+    (simulated := SimulatedBoard()).install(monkeypatch)
+    with nvml.opened(A100, UUID) as telemetry:
+        idle = meter.idle_window(telemetry, 5)
+        active, returned = meter.window(telemetry, lambda: simulated.run_tasks(20))
+    assert (returned, idle.sampled_mw) == (20, pytest.approx(60_000, rel=0.01))
+    assert active.watts - idle.watts == pytest.approx(25, rel=0.02)
+
+
+def test_power_is_sampled_while_the_judge_waits_and_a_failed_reading_is_raised():
+    called = threading.Semaphore(0)
+    with nvml.repeating(called.release, 0.001):
+        assert all(called.acquire(timeout=60) for _ in range(3))
+
+    def fail():
+        failed.set()
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)
+
+    failed = threading.Event()
+    with pytest.raises(pynvml.NVMLError_GpuIsLost), nvml.repeating(fail, 0.001):
+        failed.wait(60)
 
 
 def stored_with(path, value):

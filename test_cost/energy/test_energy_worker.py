@@ -1,7 +1,7 @@
 """Whole measurements through the real worker, on CPU tensors, with graphs and NVML simulated."""
 
-import hashlib
 import json
+import runpy
 import sys
 
 import pytest
@@ -25,8 +25,8 @@ pytestmark = pytest.mark.slow
 def measured(runner, plan="standard"):
     with pytest.MonkeyPatch.context() as patch:
         machine.install(patch, SimulatedBoard())
-        with procedure.taking_the_board(runner) as board:
-            return procedure.measure(runner, board, plan)
+        with procedure.taking_the_card(runner) as telemetry:
+            return procedure.measure(runner, telemetry, plan)
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +48,9 @@ def test_an_honest_task_is_valid_and_its_figures_are_for_one_task(measure_with, 
     assert (gpu.status, gpu.reason, measurement.tasks_per_replay) == ("valid", "", 5)
     assert gpu.time_ms == pytest.approx(1000 * entry.TASK_S, rel=0.015)
     assert gpu.energy_mj == pytest.approx(1000 * entry.TASK_S * 25, rel=0.02)
-    assert list(measurement.code.kernel_sha256) == [
-        "sutro_check.kernels",
-        "sutro_check.kernels.plan",
-    ]
+    ran = measurement.code.kernel_sha256.keys()
+    assert {"sutro_check.kernels.plan", "sutro_check.tiers"} <= ran
+    assert "sutro_check.kernels.mlp" not in ran
 
 
 def test_the_reports_plan_fills_its_64_replays_with_a_short_task(measure_with):
@@ -95,18 +94,30 @@ def test_under_an_accuracy_claim_the_graph_must_still_follow_its_inputs(tmp_path
     assert "queries shuffled: 100% of the predictions stayed as they were" in wrong
 
 
-def test_the_hash_of_each_compiled_kernels_ptx_is_noted(monkeypatch):
-    import triton
+KERNEL = """
+import triton
+import triton.language as tl
 
-    from sutro_check.kernels import compiler
-    from sutro_check.kernels.qda import fast
-    from sutro_check.tiers import SMALL
+@triton.jit
+def scale(x):
+    tl.store(x, tl.load(x) * {factor})
+"""
+
+
+def test_a_kernels_ptx_hash_follows_its_code_and_not_its_place(tmp_path, monkeypatch):
+    import triton
+    from triton.backends.compiler import GPUTarget
 
     noted = {}
     monkeypatch.setattr(triton.knobs.compilation, "listener", tasks.note_ptx(noted))
-    # No other test uses sm_86, and a kernel that this process already holds calls no listener.
-    [compiled] = compiler.compile_plan(fast.plan(SMALL), 86)
-    assert list(noted.values()) == [hashlib.sha256(compiled.ptx.encode()).hexdigest()]
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    for index, factor in enumerate([3.0, 3.0, 5.0]):
+        (file := tmp_path / f"copy_{index}.py").write_text(
+            "\n" * index + KERNEL.format(factor=factor)
+        )
+        source = triton.compiler.ASTSource(runpy.run_path(str(file))["scale"], {"x": "*fp32"})
+        triton.compile(source, GPUTarget("cuda", 80, 32))
+    assert noted["0:scale.ptx"] == noted["1:scale.ptx"] != noted["2:scale.ptx"]
 
 
 @pytest.fixture
@@ -138,7 +149,7 @@ def test_measure_keeps_the_raw_readings_whether_they_count_or_not(tmp_path, monk
     assert code == 0
     assert f"130 ms on {A100}\nWrote evidence/measurements/1.json" in out
 
-    board.scale = 0.5
+    board.sensor_scale = 0.5
     code, out, _ = command("measure", folder)
     assert code == 1
     assert f"Measured   invalid measurement on {A100}: the sensor reads" in out

@@ -9,36 +9,52 @@ from sutro_check.base import layout
 from sutro_check.cli.options import Folder, MemoryLimit, TimeLimit
 
 
-class Plan(enum.StrEnum):
+class Schedule(enum.StrEnum):
     standard = enum.auto()
     report = enum.auto()
 
 
 def measure(
     folder: Folder,
-    plan: Annotated[
-        Plan,
-        typer.Option(help="Windows of at least 10 s, or the H32 report's 3 × 64 replays."),
-    ] = Plan.standard,
+    schedule: Annotated[
+        Schedule,
+        typer.Option(
+            "--plan",
+            help="Windows of at least 10 s, or the H32 report's 3 × 64 replays (unranked).",
+        ),
+    ] = Schedule.standard,
+    modal: Annotated[
+        bool, typer.Option("--modal", help="Measure on an A100 rented from Modal, at your cost.")
+    ] = False,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Measure GPU time and energy, and add the raw readings to the evidence."""
     from sutro_check.cli.progress import running
-    from sutro_check.energy import claims, procedure, readings, store
+    from sutro_check.energy import claims, procedure, readings, rented, store
     from sutro_check.evidence import chain
     from sutro_check.views.terminal import show_measurement
 
     folder = layout.writable(folder)
-    with chain.writing(folder), running(folder, time_limit, memory_limit) as runner:
+    with chain.writing(folder):
         stored = store.read(folder)
-        with procedure.taking_the_board(runner) as board:
-            measurement = procedure.measure(runner, board, cast(readings.Plan, plan.value))
-        stored.append(store.add(folder, stored, measurement))
-    own = claims.pooled([measurement])
-    [claim] = [c for c in claims.of(stored, runner.submission) if c.card == own.card]
+        with running(folder, time_limit, memory_limit) as runner:
+            procedure.require_gpu_function(runner)
+            if not modal:
+                with procedure.taking_the_card(runner) as telemetry:
+                    taken = procedure.measure(
+                        runner, telemetry, cast(readings.Schedule, schedule.value)
+                    )
+        if modal:  # it shows progress of its own
+            given = {"plan": schedule, "time-limit": time_limit, "memory-limit": memory_limit}
+            options = [f"--{name}={value}" for name, value in given.items() if value]
+            step = rented.measure(runner.submission, stored, options)
+        else:
+            step = store.add(folder, stored, taken)
+    own = claims.pooled([step.record])
+    [claim] = [c for c in claims.of([*stored, step], runner.submission) if c.card == own.card]
     show_measurement(
         own, None if (claim.energy_mj, claim.reason) == (own.energy_mj, own.reason) else claim
     )
-    print(f"Wrote {stored[-1].name}")
-    raise typer.Exit(0 if own.status == "valid" else 1)
+    print(f"Wrote {step.name}")
+    raise typer.Exit(1 if own.status == "invalid" else 0)

@@ -6,13 +6,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from sutro_check.energy import figures
-from sutro_check.energy.readings import Card, Measurement, Plan, Timing, Trial, Trials
+from sutro_check.energy.readings import Card, Measurement, Schedule, Timing, Trial, Trials
 
 SHAM_SHARE = 0.05
 SPREAD = 0.10
+SAMPLED_SHARE, SAMPLED_SLACK_W = 0.10, 1
+"""How far the counter may be from the power readings. Upstream's A100s agree to within 1%."""
 UNSEEN_SHARE = 0.20
 LAUNCH_S, WARM_SPEEDUP, MOST_SPEEDUP = 20e-6, 3, 10
-"""Among many, a task may save a launch and run on warm caches, but gain only so much in all."""
+"""In a graph of many tasks, each saves a launch and finds warm caches. These bound the gain."""
 IDLE_BUSY_PERCENT = 5
 A100_J_PER_TERAOP, A100_TERAOPS_PER_S = (6, 11), (15, 23)
 OTHER_J_PER_TERAOP = (2, 40)
@@ -20,14 +22,14 @@ OTHER_J_PER_TERAOP = (2, 40)
 
 @dataclass(frozen=True)
 class Resolution:
-    """What a plan's windows must reach."""
+    """What a schedule's windows must reach."""
 
     window_s: float
     blur_share: float
 
 
 # The H32 report's own edges are not on steps, and leave in doubt 4% of the net energy.
-RESOLUTION: dict[Plan, Resolution] = {
+RESOLUTION: dict[Schedule, Resolution] = {
     "standard": Resolution(10, 0.02),
     "report": Resolution(3, 0.05),
 }
@@ -44,8 +46,10 @@ def failures(measurement: Measurement) -> dict[str, str]:
             "counter": (frozen := frozen_counter(timing)),
         }
         if not frozen:
-            found["sensor"] = faulty_sensor(timing.sensor, measurement.card)
-            found["resolution"] = too_coarse(timing.trials, measurement.plan)
+            found["power"] = counter_against_samples(timing)
+            if not found["power"]:
+                found["sensor"] = faulty_sensor(timing.sensor, measurement.card)
+            found["resolution"] = too_coarse(timing.trials, measurement.schedule)
             if not found["resolution"]:
                 found |= {"sham": loud_sham(timing.trials), "spread": wide_spread(timing.trials)}
     return {name: problem for name, problem in found.items() if problem}
@@ -88,7 +92,7 @@ def skipping(timing: Timing, tasks_per_replay: int) -> str | None:
 
 def other_processes(timing: Timing) -> str | None:
     most = max(window.status.processes for trial in timing.every_trial for window in trial.windows)
-    return f"{most} processes were on the board: measure it alone" if most > 1 else None
+    return f"{most} processes were on the card: measure it alone" if most > 1 else None
 
 
 def busy_while_stopped(timing: Timing) -> str | None:
@@ -97,7 +101,7 @@ def busy_while_stopped(timing: Timing) -> str | None:
     busy = max(window.status.busy_percent or 0 for window in idle)
     if busy <= IDLE_BUSY_PERCENT:
         return None
-    return f"the board was {busy}% busy in an idle window, which raises the baseline"
+    return f"the card was {busy}% busy in an idle window, which raises the baseline"
 
 
 def frozen_counter(timing: Timing) -> str | None:
@@ -106,13 +110,27 @@ def frozen_counter(timing: Timing) -> str | None:
     return "the energy counter stopped or ran backwards, so the energy was not measured"
 
 
+def counter_against_samples(timing: Timing) -> str | None:
+    """Both come from the card's own sensors, so this finds a faulty counter and nothing else."""
+    for load, trials in (("a matrix product", [timing.sensor]), ("the task", timing.trials.timed)):
+        if powers_w := figures.counter_and_sampled_w(trials):
+            counter_w, sampled_w = powers_w
+            if abs(counter_w - sampled_w) > max(SAMPLED_SHARE * abs(sampled_w), SAMPLED_SLACK_W):
+                return (
+                    f"the energy counter puts {load} at {counter_w:.3g} W above idle and the power "
+                    f"readings at {sampled_w:.3g} W, over {SAMPLED_SHARE:.0%} apart: "
+                    "use another card"
+                )
+    return None
+
+
 def faulty_sensor(sensor: Trial, card: Card) -> str | None:
     energy, speed = figures.sensor_j_per_teraop(sensor), figures.sensor_teraops_per_s(sensor)
     least, most = A100_J_PER_TERAOP if calibrated(card.name) else OTHER_J_PER_TERAOP
     if not least <= energy <= most:
         return (
             f"the sensor reads a matrix product at {energy:.3g} J per 10¹² operations, and a "
-            f"sound one reads {least} to {most}: use another board"
+            f"sound one reads {least} to {most}: use another card"
         )
     least, most = A100_TERAOPS_PER_S
     if calibrated(card.name) and not least <= speed <= most:
@@ -123,8 +141,8 @@ def faulty_sensor(sensor: Trial, card: Card) -> str | None:
     return None
 
 
-def too_coarse(trials: Trials, plan: Plan) -> str | None:
-    needed = RESOLUTION[plan]
+def too_coarse(trials: Trials, schedule: Schedule) -> str | None:
+    needed = RESOLUTION[schedule]
     shortest = min(window.seconds for trial in trials.timed for window in trial.windows)
     worst = max(trials.timed, key=lambda trial: trial.blur_share)
     if shortest < needed.window_s:
@@ -134,18 +152,18 @@ def too_coarse(trials: Trials, plan: Plan) -> str | None:
     return (
         f"the task drew {worst.net_w:.3g} W above idle for {worst.active.seconds:.3g} s: too "
         f"little, as the counter must resolve the energy to under {needed.blur_share:.0%}"
-        + ("; the standard plan has longer windows" if plan == "report" else "")
+        + ("; the standard schedule has longer windows" if schedule == "report" else "")
     )
 
 
 def loud_sham(trials: Trials) -> str | None:
-    """In watts, since the windows' lengths are only about equal."""
+    """It compares watts, since the windows' lengths are only about equal."""
     share = trials.sham.net_w / statistics.fmean(trial.net_w for trial in trials.timed)
     if abs(share) <= SHAM_SHARE:
         return None
     return (
         f"a trial that ran nothing read {share:+.1%} of the task's energy, and the limit is "
-        f"{SHAM_SHARE:.0%}: let the board's temperature settle"
+        f"{SHAM_SHARE:.0%}: let the card's temperature settle"
     )
 
 

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 
 import msgspec
 
-from sutro_check.energy import checks, details, figures, store
+from sutro_check.energy import checks, details, figures, staleness
 from sutro_check.energy.readings import Measurement
 from sutro_check.evidence.steps import Step
 from sutro_check.judge.result import Gpu
 from sutro_check.submission.folder import Submission
 
 SHORTFALL = 0.25
-"""How far under the gate's own reading a claim may be. Boards of one kind differ by about 9%."""
+"""How far under the gate's own reading a claim may be. Cards of one kind differ by about 9%."""
+_NOT_RANKED = (
+    "the report's schedule may read 13–15% low, so it is never ranked: "
+    "run `sutro-check measure` without --plan"
+)
 
 
 def of(stored: Sequence[Step[Measurement]], submission: Submission) -> list[Gpu]:
@@ -30,8 +34,8 @@ def of(stored: Sequence[Step[Measurement]], submission: Submission) -> list[Gpu]
 def pooled(measurements: Sequence[Measurement]) -> Gpu:
     """The mean over every valid measurement, so that measuring again can't pick a lucky one.
 
-    Wrong outputs, even once, leave no figure: the same code gave them. The report's plan starts
-    from rest, and may read lower, so it counts only while the standard plan has given nothing.
+    Wrong outputs, even once, leave no figure: the same code gave them. The report's schedule starts
+    from rest, and may read lower, so its figure is unranked, and shown only if there is no other.
     """
     judged = [(measurement, checks.failures(measurement)) for measurement in measurements]
     valid = [measurement for measurement, failures in judged if not failures]
@@ -40,11 +44,14 @@ def pooled(measurements: Sequence[Measurement]) -> Gpu:
         latest, failures = (wrong or judged)[-1]
         reason = "; ".join(failures.values())
         return Gpu(latest.card.name, "invalid", reason, details=details.of_readings(latest))
-    valid = [measurement for measurement in valid if measurement.plan == "standard"] or valid
+    valid = [measurement for measurement in valid if measurement.schedule == "standard"] or valid
     trials = [cost for measurement in valid for cost in figures.costs(measurement)]
     cost, latest = figures.mean(trials), valid[-1]
     rows = details.of_costs(trials) | details.of_readings(latest)
-    return Gpu(latest.card.name, "valid", "", cost.time_ms, cost.energy_mj, details=rows)
+    claim = Gpu(latest.card.name, "valid", "", cost.time_ms, cost.energy_mj, details=rows)
+    if latest.schedule == "report":
+        claim.status, claim.reason = "unranked", _NOT_RANKED
+    return claim
 
 
 def overclaim(claim: Gpu, own: Gpu) -> str | None:
@@ -61,7 +68,9 @@ def overclaim(claim: Gpu, own: Gpu) -> str | None:
 
 
 def _on_one_kind(steps: list[Step[Measurement]], submission: Submission) -> Gpu:
-    current = [step for step in steps if not store.why_stale(step.record, submission)]
+    current = [step for step in steps if not staleness.why(step.record, submission)]
+    # A newer Triton may compile the same source to other code. The latest code counts.
+    current = [s for s in current if not staleness.changed_kernel(s.record, current[-1].record)]
     used = current or steps[-1:]
     claim = pooled([step.record for step in used])
     valid = sum(not checks.failures(step.record) for step in current)
@@ -73,5 +82,5 @@ def _on_one_kind(steps: list[Step[Measurement]], submission: Submission) -> Gpu:
     }
     if current:
         return claim
-    reason = f"{store.why_stale(steps[-1].record, submission)}: run `sutro-check measure`"
+    reason = f"{staleness.why(steps[-1].record, submission)}: run `sutro-check measure`"
     return msgspec.structs.replace(claim, status="stale", reason=reason)

@@ -12,7 +12,7 @@ _NOT_REPORTED = "not reported"
 
 
 def of_costs(trials: Sequence[Cost]) -> dict[str, str]:
-    """Only for valid measurements."""
+    """The rows that only a valid measurement has."""
     cost, stddev_mj = figures.mean(trials), figures.energy_stddev_mj(trials)
     return {
         "Energy above idle": f"{_plain(cost.energy_mj)} ± {_plain(stddev_mj, 3)} mJ (mean and "
@@ -27,10 +27,10 @@ def of_readings(measurement: Measurement) -> dict[str, str]:
     card, code = measurement.card, measurement.code
     limit_mw = card.power_limit_mw
     return {
-        "Plan": measurement.plan,
+        "Schedule": measurement.schedule,
         "Tasks in a replay": f"{measurement.tasks_per_replay:,}",
         **(_of_timing(measurement, measurement.timing) if measurement.timing else {}),
-        "Board": f"{card.name}, {card.uuid}",
+        "Card": f"{card.name}, {card.uuid}",
         "Driver": f"{card.driver}, CUDA {code.cuda}",
         "Power limit": _NOT_REPORTED if limit_mw is None else f"{limit_mw / 1000:g} W",
         "Peak memory": f"{code.peak_memory_bytes:,} bytes",
@@ -48,6 +48,7 @@ def _of_timing(measurement: Measurement, timing: Timing) -> dict[str, str]:
         f"{_span((trial.active.seconds for trial in trials), ' s')} each",
         "Idle power": _span((trial.idle_w for trial in trials), " W"),
         "Power above idle": _span((trial.net_w for trial in trials), " W"),
+        "By sampled power": _span((trial.sampled_net_w for trial in trials), " W"),
         "Sham trial": f"{timing.trials.sham.net_w:+.2g} W above idle",
         "Sensor": f"{figures.sensor_j_per_teraop(sensor):.3g} J per 10¹² operations at "
         f"{figures.sensor_teraops_per_s(sensor):.3g} TFLOP/s"
@@ -58,7 +59,7 @@ def _of_timing(measurement: Measurement, timing: Timing) -> dict[str, str]:
         ),
         "One task": f"{_plain(1000 * unseen_s, 4)} ms on new inputs, "
         f"{_plain(1000 * repeated_s, 4)} ms on repeated ones",
-        "Processes on the board": _span(status.processes or None for status in loaded),
+        "Processes on the card": _span(status.processes or None for status in loaded),
         "SM clock": _span((status.sm_clock_mhz for status in loaded), " MHz"),
         "Memory clock": _span((status.memory_clock_mhz for status in loaded), " MHz"),
         "Temperature": _span((status.temperature_c for status in loaded), " °C"),

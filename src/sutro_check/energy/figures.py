@@ -12,10 +12,10 @@ _SENSOR_TERAOPS = 2 * SENSOR_SIDE**3 / 1e12
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one task."""
+    """The energy and time of one task."""
 
     energy_mj: float
-    """Above idle."""
+    """The energy above idle. The gross energy includes the idle draw."""
     gross_energy_mj: float
     time_ms: float
     """By the judge's clock, between its two readings of the counter."""
@@ -47,6 +47,14 @@ def typical(times_s: Sequence[float]) -> float:
     """The mean of the middle third. A median would jump by whole ticks of the card's timer."""
     cut = len(times_s) // 3
     return statistics.fmean(sorted(times_s)[cut : len(times_s) - cut])
+
+
+def counter_and_sampled_w(trials: Sequence[Trial]) -> tuple[float, float] | None:
+    """The mean power above idle, by each of the card's two readouts. None if one is missing."""
+    sampled_w = [watts for trial in trials if (watts := trial.sampled_net_w) is not None]
+    if len(sampled_w) < len(trials):
+        return None
+    return statistics.fmean(trial.net_w for trial in trials), statistics.fmean(sampled_w)
 
 
 def sensor_j_per_teraop(sensor: Trial) -> float:

@@ -1,13 +1,15 @@
-"""Takes trials: when to read the counter, and for how long to run a graph between readings."""
+"""Takes windows of any work, and arranges windows of a graph into trials."""
 
 import contextlib
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
-from sutro_check.energy.board import Board, Edge
 from sutro_check.energy.checks import RESOLUTION
-from sutro_check.energy.readings import TRIALS, Plan, Trial, Trials, Window
+from sutro_check.energy.nvml import Telemetry
+from sutro_check.energy.readings import TRIALS, Schedule, Trial, Trials, Window
 
 SETTLE_S = 3
 _STANDARD = RESOLUTION["standard"]
@@ -15,27 +17,46 @@ WINDOW_S, LONGEST_WINDOW_S = _STANDARD.window_s, 120
 REPORT_REPLAYS, REPORT_IDLE_S = 64, 3
 _BATCH_S = 0.5
 _HALF_A_STEP_S = 0.05
-"""A quiet window's end is polled for as long as an active one's on average, so the costs cancel."""
+"""Added to an idle window, so that its end is polled for as long as an active one's on average."""
 _WINDOW_MARGIN, _BLUR_MARGIN = 1.1, 1.5
 """Windows are sized from what came before them, and must still meet their limits."""
+
+_Result = TypeVar("_Result")
+
+
+def window(telemetry: Telemetry, work: Callable[[], _Result]) -> tuple[Window, _Result]:
+    """Read the counter at a step before `work` and at the first step after it."""
+    start = telemetry.next_step()
+    with telemetry.sampling() as samples_mw:
+        result = work()
+    end = telemetry.next_step()
+    blur_s, sampled_mw = (start.blur_s + end.blur_s) / 2, round(statistics.fmean(samples_mw))
+    edges = start.mj, start.at_s, end.mj, end.at_s
+    return Window(*edges, blur_s, telemetry.status(), sampled_mw), result
+
+
+def idle_window(telemetry: Telemetry, length_s: float) -> Window:
+    """Let the card settle, and then take a window of no work. The caller stops its processes."""
+    telemetry.wait(SETTLE_S)
+    return window(telemetry, lambda: telemetry.wait(length_s + _HALF_A_STEP_S))[0]
 
 
 @dataclass(frozen=True)
 class Meter:
-    """For a graph that has been warmed up."""
+    """Takes trials of a graph that has been warmed up."""
 
-    board: Board
+    telemetry: Telemetry
     replay: Callable[[int], float]
     """Replays the graph so many times, waits for it, and returns the seconds by CUDA events."""
     paused: Callable[[], contextlib.AbstractContextManager[None]]
     """Stops the graph's process. Its CUDA context, which draws some watts, stays open."""
     progress: Callable[[str, int, int], None]
 
-    def trials(self, plan: Plan) -> Trials:
-        return self._standard_trials() if plan == "standard" else self._report_trials()
+    def trials(self, schedule: Schedule) -> Trials:
+        return self._standard_trials() if schedule == "standard" else self._report_trials()
 
     def trial(self, window_s: float = WINDOW_S, before: Window | None = None) -> Trial:
-        """Under the standard plan. `before` is an idle window that has just closed."""
+        """One trial under the standard schedule. `before` is an idle window that has just closed."""
         before = before or self._idle(window_s)
         # Power lingers after a load. With the load already on, both edges are alike.
         replays = math.ceil(_WINDOW_MARGIN * window_s / self._settle_under_load())
@@ -62,7 +83,7 @@ class Meter:
 
     def _settle_under_load(self) -> float:
         """Returns how long a replay then takes, by the judge's clock."""
-        now_s, replays = self.board.now_s, 1
+        now_s, replays = self.telemetry.now_s, 1
         until_s = now_s() + SETTLE_S
         while True:
             start_s = now_s()
@@ -73,33 +94,24 @@ class Meter:
             replays = math.ceil(_BATCH_S / replay_s)
 
     def _around(self, before: Window, replays: int, idle_s: float) -> Trial:
-        start = self.board.next_step()
-        cuda_s = self.replay(replays)
-        return Trial(before, self._close(start), self._idle(idle_s), replays, cuda_s)
+        active, cuda_s = window(self.telemetry, lambda: self.replay(replays))
+        return Trial(before, active, self._idle(idle_s), replays, cuda_s)
 
     def _sham(self, before: Window, active_s: float, idle_s: float) -> Trial:
-        """The process runs, as in any active window, but is asked for nothing."""
+        """Three idle windows, which differ only by drift and noise.
+
+        The process is stopped in the middle one too: that alone moved one A100's counter by 1.5 W.
+        """
         self.progress("a sham trial", TRIALS, TRIALS + 1)
-        return Trial(before, self._quiet(active_s), self._idle(idle_s), replays=0, cuda_s=0)
+        return Trial(before, self._idle(active_s), self._idle(idle_s), replays=0, cuda_s=0)
 
     def _idle(self, length_s: float) -> Window:
         with self.paused():
-            return self._quiet(length_s)
-
-    def _quiet(self, length_s: float) -> Window:
-        self.board.wait(SETTLE_S)
-        start = self.board.next_step()
-        self.board.wait(length_s + _HALF_A_STEP_S)
-        return self._close(start)
-
-    def _close(self, start: Edge) -> Window:
-        end = self.board.next_step()
-        blur_s = (start.blur_s + end.blur_s) / 2
-        return Window(start.mj, start.at_s, end.mj, end.at_s, blur_s, self.board.status())
+            return idle_window(self.telemetry, length_s)
 
 
 def _window_for(first: Trial) -> float:
-    """Longer for a faint task, unless even the longest could not resolve it."""
+    """Lengthen the window for a low-power task, unless even the longest would be too short."""
     least_s = WINDOW_S * first.blur_share / _STANDARD.blur_share
     if least_s > LONGEST_WINDOW_S or _BLUR_MARGIN * least_s <= WINDOW_S:
         return WINDOW_S

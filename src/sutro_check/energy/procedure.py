@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterator
 
 from sutro_check.data.draws import pilot_draws
-from sutro_check.energy import behaviour, board, figures, store, tasks
-from sutro_check.energy.board import Board
+from sutro_check.energy import behaviour, figures, nvml, staleness, tasks
 from sutro_check.energy.meter import LONGEST_WINDOW_S, REPORT_REPLAYS, Meter
+from sutro_check.energy.nvml import Telemetry
 from sutro_check.energy.readings import (
     Code,
     Count,
     Measurement,
-    Plan,
+    Schedule,
     Seconds,
     Text,
     Timing,
@@ -24,8 +24,8 @@ from sutro_check.run import card
 from sutro_check.run.runner import Runner
 from sutro_check.run.worker.client import Job
 
-REPLAY_S: dict[Plan, float] = {"standard": 1e-3, "report": 8 / REPORT_REPLAYS}
-"""A graph holds enough tasks to last this long: to hide its launch, or to fill a short plan."""
+REPLAY_S: dict[Schedule, float] = {"standard": 1e-3, "report": 8 / REPORT_REPLAYS}
+"""A graph holds enough tasks to last this long: to hide its launch, or to fill a short schedule."""
 _SHORTEST_TASK_S = 2e-6
 UNSEEN_DRAWS = 15
 
@@ -34,43 +34,52 @@ class CaptureError(LearnerError):
     """`gpu` runs, but not in a CUDA graph. Only a measurement needs it to."""
 
 
-@contextlib.contextmanager
-def taking_the_board(runner: Runner) -> Iterator[Board]:
-    """The board that the entry's `gpu` function runs on, with other entries kept off it."""
+def require_gpu_function(runner: Runner) -> None:
     if "gpu" not in runner.implementations():
         raise InputError("there is nothing to measure: the entry's learner.py has no gpu()")
+
+
+@contextlib.contextmanager
+def taking_the_card(runner: Runner) -> Iterator[Telemetry]:
+    """Lock the card that the entry's `gpu` runs on, and check that it can be measured now."""
+    require_gpu_function(runner)
     if reason := card.why_no_card():
         raise UnavailableError(f"not measured: {reason}")
-    with card.exclusive():
-        with _job(runner, "finding the card") as job:
-            name, uuid = job.call(tasks.identify, tuple[str, str])
-        with board.opened(name, uuid) as found:
-            yield found
+    with card.exclusive(runner.progress):
+        card.require_working(runner._allowance)
+        with nvml.opened(*card.identity()) as telemetry:
+            yield telemetry
 
 
-def measure(runner: Runner, found: Board, plan: Plan) -> Measurement:
-    """Whether the readings count is for `checks` to say."""
+def measure(runner: Runner, telemetry: Telemetry, schedule: Schedule) -> Measurement:
+    """Take the readings. `checks` decides afterwards whether they count."""
     submission, timing = runner.submission, None
     expected = behaviour.expected_outputs(runner)
     with _job(runner, "gpu() in a CUDA graph") as job:
         runner.progress("capturing the graph", 0, 1)
-        tasks_per_replay = _capture(runner, job, plan)
+        tasks_per_replay = _capture(runner, job, schedule)
         code = _code(job)
         examiner = behaviour.Examiner(runner, job, expected)
         wrong_outputs = examiner.before_timing()
         if worth_timing := not wrong_outputs:
             unseen_s, repeated_s = _unseen_and_repeated(runner, job)
             job.call(tasks.time_one_task, Seconds, inputs=list(submission.draws[0].inputs))
-            trials = _meter(runner, job, found).trials(plan)
+            trials = _meter(runner, job, telemetry).trials(schedule)
             wrong_outputs = examiner.after_timing()
-    if worth_timing:  # last, because it heats the board
-        timing = Timing(trials, _sensor_trial(runner, found), unseen_s, repeated_s)
+    if worth_timing:  # last, because it heats the card
+        timing = Timing(trials, _sensor_trial(runner, telemetry), unseen_s, repeated_s)
     return Measurement(
-        plan, submission.source_sha256, found.card, code, tasks_per_replay, wrong_outputs, timing
+        schedule,
+        submission.source_sha256,
+        telemetry.card,
+        code,
+        tasks_per_replay,
+        wrong_outputs,
+        timing,
     )
 
 
-def _capture(runner: Runner, job: Job, plan: Plan) -> int:
+def _capture(runner: Runner, job: Job, schedule: Schedule) -> int:
     """Returns how many tasks the timed graph holds."""
     inputs = list(runner.submission.draws[0].inputs)
     job.call(tasks.prepare, None, inputs=inputs, device=card.DEVICE)
@@ -82,8 +91,8 @@ def _capture(runner: Runner, job: Job, plan: Plan) -> int:
             "depends on the data. Move uploads and other data-free work to gpu_setup()"
         ) from None
     for _ in range(2):  # most of one short task's time is its launch, so the first guess is low
-        if replay_s < 0.9 * REPLAY_S[plan]:
-            count = math.ceil(REPLAY_S[plan] / max(replay_s / count, _SHORTEST_TASK_S))
+        if replay_s < 0.9 * REPLAY_S[schedule]:
+            count = math.ceil(REPLAY_S[schedule] / max(replay_s / count, _SHORTEST_TASK_S))
             replay_s = job.call(tasks.capture, Seconds, tasks_per_replay=count)
     return count
 
@@ -92,8 +101,8 @@ def _code(job: Job) -> Code:
     cuda, modules, ptx_sha256, peak_bytes = job.call(
         tasks.describe, tuple[Text, list[str], dict[Text, Text], Count]
     )
-    ran = {name: digest for name, digest in store.kernel_hashes().items() if name in modules}
-    return Code(cuda, ran, ptx_sha256, peak_bytes)
+    ran = {name: digest for name, digest in staleness.library_hashes().items() if name in modules}
+    return Code(cuda, ran, ptx_sha256, peak_bytes, ptx_stripped=True)
 
 
 def _unseen_and_repeated(runner: Runner, job: Job) -> tuple[list[float], list[float]]:
@@ -105,20 +114,20 @@ def _unseen_and_repeated(runner: Runner, job: Job) -> tuple[list[float], list[fl
     return unseen_s, repeated_s
 
 
-def _sensor_trial(runner: Runner, found: Board) -> Trial:
+def _sensor_trial(runner: Runner, telemetry: Telemetry) -> Trial:
     """In a process of its own, which the submission has had no chance to alter."""
     runner.progress("checking the sensor", 0, 1)
     with _job(runner, "the sensor check") as job:
         job.call(tasks.capture_sensor_load, None, side=figures.SENSOR_SIDE, device=card.DEVICE)
-        return _meter(runner, job, found).trial()
+        return _meter(runner, job, telemetry).trial()
 
 
-def _meter(runner: Runner, job: Job, found: Board) -> Meter:
+def _meter(runner: Runner, job: Job, telemetry: Telemetry) -> Meter:
     def replay(replays: int) -> float:
         cuda_s: float = job.call(tasks.replay, Seconds, replays=replays)
         return cuda_s
 
-    return Meter(found, replay, job.paused, runner.progress)
+    return Meter(telemetry, replay, job.paused, runner.progress)
 
 
 def _job(runner: Runner, title: str) -> contextlib.AbstractContextManager[Job]:

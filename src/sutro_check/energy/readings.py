@@ -9,7 +9,8 @@ from sutro_check.evidence.records import Record
 
 TRIALS = 3
 
-Plan: TypeAlias = Literal["standard", "report"]
+Schedule: TypeAlias = Literal["standard", "report"]
+"""How long the windows last: at least 10 s under load, or the H32 report's 64 replays from rest."""
 
 # Stored readings are untrusted. These bounds keep all arithmetic on them finite.
 Seconds: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e10)]
@@ -19,10 +20,10 @@ Text: TypeAlias = Annotated[str, msgspec.Meta(max_length=1_000)]
 
 
 class Status(Record, frozen=True):
-    """The board as a window closes. None is for what it does not report."""
+    """The card as a window closes. None is for what it does not report."""
 
     processes: Count
-    """With the one under measurement. A container may show none."""
+    """The count includes the process under measurement. A container may show none."""
     busy_percent: Count | None
     temperature_c: Count | None
     sm_clock_mhz: Count | None
@@ -41,6 +42,8 @@ class Window(Record, frozen=True):
     blur_s: Seconds
     """How long before a reading the counter may have stepped, as a mean over the two."""
     status: Status
+    sampled_mw: Count | None = None
+    """The mean of the card's power readings during the window. Version 0.1 took none."""
 
     def __post_init__(self) -> None:
         if self.seconds < 1e-6:
@@ -90,6 +93,14 @@ class Trial(Record, frozen=True):
         return self.net_w * self.active.seconds
 
     @property
+    def sampled_net_w(self) -> float | None:
+        """As `net_w`, by the power readings in place of the counter."""
+        before, active, after = (window.sampled_mw for window in self.windows)
+        if before is None or active is None or after is None:
+            return None
+        return (active - (before + after) / 2) / 1000
+
+    @property
     def blur_share(self) -> float:
         """The energy that the active window's edges leave in doubt, as a share of the net."""
         doubt_j = self.active.watts * self.active.blur_s
@@ -111,7 +122,7 @@ class Trials(Record, frozen=True):
 class Timing(Record, frozen=True):
     trials: Trials
     sensor: Trial
-    """Of the matrix product whose energy is known."""
+    """A trial of the matrix product whose energy is known."""
     unseen_s: Annotated[list[Seconds], msgspec.Meta(min_length=1)]
     """Single tasks on inputs that the worker had never had."""
     repeated_s: Annotated[list[Seconds], msgspec.Meta(min_length=1)]
@@ -139,13 +150,16 @@ class Code(Record, frozen=True):
 
     cuda: Text
     kernel_sha256: dict[Text, Text]
-    """Of each file in this package's kernels/ that it imported."""
+    """Of each module that it imported from `staleness.LIBRARIES`."""
     ptx_sha256: dict[Text, Text]
+    """Of each kernel that Triton compiled, by "N:NAME.ptx"."""
     peak_memory_bytes: Count
+    ptx_stripped: bool = False
+    """Whether paths and line numbers were left out of the hashes. Version 0.1 kept them in."""
 
 
-class Measurement(Record, frozen=True):
-    plan: Plan
+class Measurement(Record, frozen=True, rename={"schedule": "plan"}):
+    schedule: Schedule
     source_sha256: Text
     card: Card
     code: Code

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,13 +13,10 @@ from sutro_check.errors import InputError
 from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.tasks import as_arrays, gpu_task, named
 
-
-def identify(learner: Learner) -> tuple[str, str]:
-    """The CUDA device's name and UUID. No submission code is imported."""
-    import torch
-
-    properties = torch.cuda.get_device_properties(0)
-    return properties.name, str(properties.uuid)
+_PTX_DEBUGGING = re.compile(
+    r"//.*|^\s*\.(loc|file)\s.*|^\$L__(tmp|func_)\w+:|^\s*\.section\s+\.debug[^}]*}", re.MULTILINE
+)
+"""Comments, source positions and their labels. They name the job's temporary folder."""
 
 
 def capture_sensor_load(learner: Learner, side: int, device: str) -> None:
@@ -70,7 +68,8 @@ def note_ptx(hashes: dict[str, str]) -> Callable[..., None]:
     def listener(metadata_group: dict[str, str], **_: object) -> None:
         for name, path in metadata_group.items():
             if name.endswith(".ptx"):
-                digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+                words = _PTX_DEBUGGING.sub("", Path(path).read_text()).split()
+                digest = hashlib.sha256(" ".join(words).encode()).hexdigest()
                 hashes[f"{len(hashes)}:{name}"] = digest
 
     return listener
@@ -98,7 +97,7 @@ def time_one_task(learner: Learner, inputs: list[Array]) -> float:
 
 
 def outputs(learner: Learner, inputs: list[Array]) -> Outputs:
-    """Of the timed graph. Its output buffers are poisoned first, so that nothing old can pass."""
+    """Replay the timed graph. Its output buffers are poisoned first, so nothing old can pass."""
     import torch
 
     graph = learner.state["graphs"][-1]

@@ -1,4 +1,4 @@
-"""A board with a clock of its own. It stands in for libnvidia-ml, so the real pynvml runs."""
+"""A simulated card with a clock of its own. It replaces libnvidia-ml, so the real pynvml runs."""
 
 import collections
 import contextlib
@@ -10,10 +10,10 @@ from typing import Any
 import pynvml
 import pytest
 
-from sutro_check.energy import board, figures
+from sutro_check.energy import figures, nvml
 from sutro_check.energy.meter import Meter
 from sutro_check.energy.procedure import REPLAY_S
-from sutro_check.energy.readings import Code, Measurement, Plan, Timing
+from sutro_check.energy.readings import Code, Measurement, Schedule, Timing
 
 A100, H100, H200 = "NVIDIA A100-SXM4-40GB", "NVIDIA H100 80GB HBM3", "NVIDIA H200"
 UUID = "00000000-1111-2222-3333-444444444444"
@@ -23,7 +23,7 @@ _STEP_S, _READING_W = 0.1, 25
 
 @dataclass
 class SimulatedBoard:
-    """By default, the H32 report's board under the report's kernel."""
+    """By default, the H32 report's card under the report's kernel."""
 
     name: str = A100
     idle_w: float = 60
@@ -34,12 +34,16 @@ class SimulatedBoard:
     drift_w: Callable[[float], float] = lambda _: 0
     """Added to the power, as a function of the time."""
     scale: float = 1
-    """What the counter shows for each true joule."""
+    """What the counter shows for each joule that the power readings add up to."""
+    sensor_scale: float = 1
+    """What both show for each true joule."""
     lag_steps: int = 0
-    """How far the counter runs behind."""
+    """How far the counter and the power reading run behind."""
     read_s: float = 0.003
     frozen_from_s: float = math.inf
-    processes: Callable[[float], int] = lambda _: 1
+    other_processes: Callable[[float], int] = lambda _: 0
+    """How many there are besides the learner's, as a function of the time."""
+    lists_processes: bool = True
     unstopped_w: float = 0
     """What the learner's process burns whenever it is not stopped."""
     queued_w: float = 0
@@ -50,27 +54,34 @@ class SimulatedBoard:
     now_s: float = 0
     reads_s: list[float] = field(default_factory=list)
     stopped: bool = False
-    _true_j: float = 1000
+    _sensed_j: float = 1000
+    _context_open: bool = False
+    _sample: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         self._next_step_s = (self.now_s // _STEP_S + 1) * _STEP_S
         self._steps_mj = collections.deque(range(1 + self.lag_steps), 1 + self.lag_steps)
+        self._steps_mw = collections.deque([0] * (1 + self.lag_steps), 1 + self.lag_steps)
 
     def monotonic(self) -> float:
         return self.now_s
 
     def sleep(self, seconds: float, load_w: float = 0) -> None:
-        """The counter shows the energy up to the last whole step."""
+        """The counter and the power reading change only at whole steps."""
         end_s = self.now_s + seconds
         base_w = self.idle_w + load_w + (self.queued_w if self.stopped else self.unstopped_w)
         while self.now_s < end_s:
             until_s = min(self._next_step_s, end_s)
-            self._true_j += (base_w + self.drift_w(self.now_s)) * (until_s - self.now_s)
+            sensed_w = self.sensor_scale * (base_w + self.drift_w(self.now_s))
+            self._sensed_j += sensed_w * (until_s - self.now_s)
             self.now_s = until_s
             if until_s == self._next_step_s:
                 self._next_step_s += _STEP_S
                 if until_s < self.frozen_from_s:
-                    self._steps_mj.append(int(1000 * self.scale * self._true_j))
+                    self._steps_mj.append(int(1000 * self.scale * self._sensed_j))
+                self._steps_mw.append(int(1000 * sensed_w))
+                if self._sample:
+                    self._sample()
 
     def run_tasks(self, seconds: float) -> float:
         self.sleep(seconds, self.task_w)
@@ -83,20 +94,21 @@ class SimulatedBoard:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        self.stopped = True
+        self.stopped = self._context_open = True
         yield
         self.stopped = False
 
     def install(self, patch: pytest.MonkeyPatch) -> None:
-        patch.setattr(board, "time", self)
+        patch.setattr(nvml, "time", self)
+        patch.setattr(nvml, "repeating", self._repeating)
         patch.setattr(pynvml, "_LoadNvmlLibrary", lambda: None)
         patch.setattr(pynvml, "_nvmlGetFunctionPointer", self._c_function)
 
-    def measurement(self, task_s: float = 0.134, plan: Plan = "standard") -> Measurement:
+    def measurement(self, task_s: float = 0.134, plan: Schedule = "standard") -> Measurement:
         """The real meter's readings, with no worker: the graph is taken to be right."""
         with pytest.MonkeyPatch.context() as patch:
             self.install(patch)
-            with board.opened(self.name, UUID) as found:
+            with nvml.opened(self.name, UUID) as found:
 
                 def meter(replay: Callable[[int], float]) -> Meter:
                     return Meter(found, replay, self.paused, lambda *_: None)
@@ -105,6 +117,13 @@ class SimulatedBoard:
                 trials = meter(lambda count: self.run_tasks(count * tasks * task_s)).trials(plan)
                 timing = Timing(trials, meter(self.run_products).trial(), [task_s], [task_s])
         return Measurement(plan, "", found.card, Code("12.8", {}, {}, 0), tasks, [], timing)
+
+    @contextlib.contextmanager
+    def _repeating(self, action: Callable[[], None], period_s: float) -> Iterator[None]:
+        assert period_s == _STEP_S
+        self._sample = action
+        yield
+        self._sample = None
 
     def _c_function(self, name: str) -> Callable[..., int]:
         def function(*arguments: Any) -> int:
@@ -116,8 +135,12 @@ class SimulatedBoard:
 
     def _answer(self, name: str, *given: Any) -> int:
         match name:
-            case "InitWithFlags" | "Shutdown" | "DeviceGetGraphicsRunningProcesses_v3":
-                pass
+            case "DeviceGetPowerUsage":
+                given[1].value = self._steps_mw[0]
+            case "InitWithFlags" | "Shutdown":
+                self._context_open = False
+            case "SystemGetProcessName":
+                given[1].value = b"/usr/lib/xorg/Xorg"
             case "DeviceGetHandleByUUID":
                 if given[0].value != f"GPU-{UUID}".encode():
                     return int(pynvml.NVML_ERROR_NOT_FOUND)
@@ -128,8 +151,11 @@ class SimulatedBoard:
                 given[1].value = self._steps_mj[0]
                 self.reads_s.append(self.now_s)
                 self.sleep(self.read_s / 2, _READING_W)
-            case "DeviceGetComputeRunningProcesses_v3":
-                given[1].value = self.processes(self.now_s)
+            case "DeviceGetComputeRunningProcesses_v3" | "DeviceGetGraphicsRunningProcesses_v3":
+                count = (
+                    self._context_open if "Compute" in name else self.other_processes(self.now_s)
+                )
+                given[1].value = count * self.lists_processes
                 if given[1].value and given[2] is None:
                     return int(pynvml.NVML_ERROR_INSUFFICIENT_SIZE)
             case "DeviceGetUtilizationRates":

@@ -47,6 +47,8 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
     patch.setattr(Job, "paused", paused)
     patch.setattr(card, "DEVICE", "cpu")
     patch.setattr(card, "why_no_card", lambda: None)
+    patch.setattr(card, "require_working", lambda allowance: None)
+    patch.setattr(card, "identity", lambda: (board.name, UUID))
 
 
 def install_in_the_gate(patch: pytest.MonkeyPatch, scratch: Path, **board: object) -> None:

@@ -1,8 +1,10 @@
 """Every call to NVML, and the judge's clock. Nothing here opens a CUDA context."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from sutro_check.energy.readings import Card, Status
@@ -12,16 +14,22 @@ _MIG = "the card is split by MIG, and a slice has no energy counter: measure on 
 _POLL_S = 0.005
 _FROZEN_AFTER_S = 1
 """The counter steps about every 100 ms."""
+_SAMPLE_S = 0.1
+"""The power reading changes as often. Reading it takes microseconds, and adds no load."""
+_LEAVING_S = 5
+"""How long the driver may go on listing a process that has just ended."""
 
 
 class Edge(NamedTuple):
     mj: int
     at_s: float
     blur_s: float
-    """Since the reading before, which still had the old value."""
+    """Seconds since the previous reading, which still had the old value."""
 
 
-class Board:
+class Telemetry:
+    """One card's energy counter, power reading and state."""
+
     def __init__(self, nvml: Any, handle: Any) -> None:
         self._nvml, self._handle = nvml, handle
         self.card = Card(
@@ -50,16 +58,24 @@ class Board:
                 return Edge(mj, at_s, _FROZEN_AFTER_S)
             before_s = at_s
 
+    @contextlib.contextmanager
+    def sampling(self) -> Iterator[list[int]]:
+        """Yields a list that fills with power readings, in milliwatts, until the block ends."""
+        samples_mw: list[int] = []
+
+        def sample() -> None:
+            samples_mw.append(self._nvml.nvmlDeviceGetPowerUsage(self._handle))
+
+        with repeating(sample, _SAMPLE_S):
+            yield samples_mw
+        sample()  # so that the shortest window has one
+
     def status(self) -> Status:
         nvml = self._nvml
         use = self._optional(nvml.nvmlDeviceGetUtilizationRates)
-        lists = (
-            nvml.nvmlDeviceGetComputeRunningProcesses,
-            nvml.nvmlDeviceGetGraphicsRunningProcesses,
-        )
         return Status(
             # Counted, not matched: in a container, the ids are not this machine's.
-            processes=sum(len(self._optional(query) or []) for query in lists),
+            processes=len(self._process_ids()),
             busy_percent=None if use is None else use.gpu,
             temperature_c=self._optional(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
             sm_clock_mhz=self._optional(nvml.nvmlDeviceGetClockInfo, nvml.NVML_CLOCK_SM),
@@ -67,18 +83,45 @@ class Board:
             throttle_reasons=self._optional(nvml.nvmlDeviceGetCurrentClocksEventReasons),
         )
 
-    def require_counter(self) -> None:
+    def require_unused(self) -> None:
+        """Call it while no process of the measurement has CUDA open."""
+        until_s = self.now_s() + _LEAVING_S
+        while process_ids := self._process_ids():
+            if self.now_s() > until_s:
+                raise UnavailableError(
+                    f"not measured: the {self.card.name} is in use by "
+                    f"{', '.join(map(self._process_title, process_ids))}. A measurement needs the "
+                    "card to itself: stop every other process on it, a display server too, or "
+                    "choose another card with CUDA_VISIBLE_DEVICES"
+                )
+            self.wait(_SAMPLE_S)
+
+    def require_sensors(self) -> None:
         current, _pending = self._optional(self._nvml.nvmlDeviceGetMigMode) or (None, None)
         if current == self._nvml.NVML_DEVICE_MIG_ENABLE:
             raise UnavailableError(_MIG)
         try:
             first_mj, _ = self._read()
+            self._nvml.nvmlDeviceGetPowerUsage(self._handle)
         except self._nvml.NVMLError_NotSupported:
             raise UnavailableError(
-                f"not measured: this {self.card.name} has no energy counter"
+                f"not measured: this {self.card.name} has no energy counter or no power reading"
             ) from None
         if self.next_step().mj == first_mj:
             raise UnavailableError(f"not measured: this {self.card.name}'s counter is frozen")
+
+    def _process_ids(self) -> list[int]:
+        lists = (
+            self._nvml.nvmlDeviceGetComputeRunningProcesses,
+            self._nvml.nvmlDeviceGetGraphicsRunningProcesses,
+        )
+        return [process.pid for query in lists for process in self._optional(query) or []]
+
+    def _process_title(self, process_id: int) -> str:
+        try:
+            return f"{self._nvml.nvmlSystemGetProcessName(process_id)} (process {process_id})"
+        except self._nvml.NVMLError:
+            return f"process {process_id}"
 
     def _read(self) -> tuple[int, float]:
         """The counter in mJ, and the middle of the call."""
@@ -95,22 +138,44 @@ class Board:
 
 
 @contextlib.contextmanager
-def opened(cuda_name: str, cuda_uuid: str) -> Iterator[Board]:
-    """The board of a CUDA device, by UUID: NVML's indices ignore CUDA_VISIBLE_DEVICES."""
+def repeating(action: Callable[[], None], period_s: float) -> Iterator[None]:
+    """Call `action` from another thread until the block ends, and then raise any error of its."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(period_s):
+            action()
+
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            ended.set()
+    future.result()
+
+
+@contextlib.contextmanager
+def opened(cuda_name: str, cuda_uuid: str) -> Iterator[Telemetry]:
+    """Open a card that can be measured now.
+
+    It is found by UUID, because NVML's indices ignore CUDA_VISIBLE_DEVICES.
+    """
     try:
         import pynvml
     except ModuleNotFoundError:
         raise UnavailableError(
             "nvidia-ml-py is not installed: install sutro-check with its `gpu` extra"
         ) from None
-    if "MIG" in cuda_name.split():  # a slice's UUID need not be its board's
+    if "MIG" in cuda_name.split():  # a slice's UUID need not be its card's
         raise UnavailableError(_MIG)
     try:
         pynvml.nvmlInit()
         try:
-            board = Board(pynvml, pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{cuda_uuid}"))
-            board.require_counter()
-            yield board
+            telemetry = Telemetry(pynvml, pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{cuda_uuid}"))
+            telemetry.require_sensors()
+            telemetry.require_unused()
+            yield telemetry
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
