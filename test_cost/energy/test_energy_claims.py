@@ -26,6 +26,18 @@ from sutro_check.testing.simulated.board import A100, H100, H200, SimulatedBoard
 STORED = "gpu_figures_follow_from_the_stored_readings"
 REMEASURED = "gpu_figures_hold_when_measured_here[gpu]"
 
+COMPILING = """
+def fit(x):
+    pass
+
+def gpu_setup(tier, variance_floor, usual=gpu_setup):
+    import triton
+
+    source = triton.compiler.ASTSource(triton.jit(fit), {"x": "*fp32"})
+    triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32))
+    return usual(tier, variance_floor)
+"""
+
 
 def add(folder, task_s=0.1, changes=None, plan="standard", **board):
     """Store a simulated measurement of the folder's source."""
@@ -236,6 +248,19 @@ def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of,
     assert outcome(elsewhere, REMEASURED) == "not applicable"
 
 
+@pytest.mark.slow
+def test_a_figure_is_stale_if_its_kernel_compiles_to_other_ptx_here(tmp_path, with_a_card):
+    """The claim is too good as well, but it is about other code, so that is no fail."""
+    with_a_card()
+    folder = entry.write(tmp_path / "entry", tmp_path / "no fault")
+    with (folder / "learner.py").open("a") as learner:
+        learner.write(COMPILING)
+    add(folder, entry.TASK_S, compiled_to("another hash"), task_w=17)
+    [(result, found)] = gated(frozen(folder))
+    assert (result.verdict, found, result.gpu.status) == ("pass", {}, "stale")
+    assert "the kernel fit compiles to other PTX here" in result.gpu.reason
+
+
 def gpu_rules(*options):
     return suite("test_cost/rules/test_gpu.py", "-m", "gpu", "-rs", *options)
 
@@ -269,7 +294,7 @@ def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_car
     with_a_card()
     folders = {name: entry.write(tmp_path / name, tmp_path / "no fault") for name in ("one", "two")}
     (tmp_path / "two_entries.py").write_text(
-        "from pathlib import PosixPath\nfrom sutro_check import layout\n"
+        "from pathlib import PosixPath\nfrom sutro_check.base import layout\n"
         f"layout.shipped_entries = lambda: {folders!r}\n"
     )
     run = gpu_rules("-p", "two_entries", "-k", "passes_its_checks")

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from sutro_check import cli
-from sutro_check.energy import checks, claims, procedure, store, tasks
+from sutro_check.energy import checks, claims, procedure, rented, store, tasks
+from sutro_check.errors import UnavailableError
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
 from sutro_check.run.runner import Runner
@@ -122,6 +123,8 @@ def test_a_kernels_ptx_hash_follows_its_code_and_not_its_place(tmp_path, monkeyp
 
 @pytest.fixture
 def command(monkeypatch, capsys):
+    monkeypatch.setattr(cli.streams, "protect", lambda: None)  # it would bypass capsys
+
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["sutro-check", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:
@@ -170,3 +173,44 @@ def test_measure_says_in_one_line_what_it_lacks(tmp_path, monkeypatch, command):
     assert (code, error.count("\n")) == (2, 1)
     assert "has no gpu()" in error
     assert not (folder / "evidence").exists()
+
+
+@pytest.fixture
+def container(monkeypatch, tmp_path):
+    """Stands for Modal: runs the container's side here, on the uploaded copy of the package."""
+
+    def call(root, name, options):
+        with monkeypatch.context() as patch:
+            patch.setenv("PYTHONPATH", str(root), prepend=":")
+            return rented.in_the_container(str(root / "entry"), name, options)
+
+    monkeypatch.setattr(rented, "_call", call)
+
+
+def test_modal_brings_back_the_next_file_of_the_chain(tmp_path, monkeypatch, command, container):
+    folder = entry.write(tmp_path / "entry", tmp_path / "fault")
+    store.add(folder, [], SimulatedBoard().measurement())
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    code, _, error = command("measure", folder, "--modal")
+    assert (code, len(store.read(folder))) == (3, 1)
+    assert "not measured" in error
+
+    machine.install_in_the_gate(monkeypatch, tmp_path)
+    code, out, _ = command("measure", folder, "--modal", "--plan", "report")
+    assert (code, "never ranked" in out) == (0, True)
+    _, brought = store.read(folder)
+    assert brought.record.schedule == "report"
+    assert brought.record.source_sha256 == load(folder).source_sha256
+
+
+def test_modals_own_client_accepts_the_function(tmp_path, monkeypatch):
+    """The client checks every argument as it defines the app. It is stopped before it connects."""
+    modal = pytest.importorskip("modal", reason="needs the `modal` extra")
+
+    def refuse(app):
+        assert list(app.registered_functions) == ["in_the_container"]
+        raise modal.exception.AuthError("Token missing")
+
+    monkeypatch.setattr(modal.App, "run", refuse)
+    with pytest.raises(UnavailableError, match="Modal answers: Token missing"):
+        rented._call(tmp_path, store.file_name(1), [])

@@ -56,7 +56,7 @@ class Meter:
         return self._standard_trials() if schedule == "standard" else self._report_trials()
 
     def trial(self, window_s: float = WINDOW_S, before: Window | None = None) -> Trial:
-        """One trial under the standard schedule. `before` is an idle window that has just closed."""
+        """One standard trial. `before` is an idle window that has just closed."""
         before = before or self._idle(window_s)
         # Power lingers after a load. With the load already on, both edges are alike.
         replays = math.ceil(_WINDOW_MARGIN * window_s / self._settle_under_load())

@@ -131,4 +131,5 @@ def _meter(runner: Runner, job: Job, telemetry: Telemetry) -> Meter:
 
 
 def _job(runner: Runner, title: str) -> contextlib.AbstractContextManager[Job]:
-    return runner.worker.job(title, runner.limits.on_card(more_time_s=2 * LONGEST_WINDOW_S))
+    limits = runner.limits.on_card(more_time_s=2 * LONGEST_WINDOW_S)
+    return runner.worker.job(title, limits, cache="gpu")

@@ -10,7 +10,6 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -19,8 +18,7 @@ from sutro_check.errors import LearnerError, UnavailableError
 from sutro_check.run.card import driver, probe
 from sutro_check.run.limits import Allowance
 from sutro_check.run.worker.client import Worker
-from sutro_check.submission import manifest, new
-from sutro_check.submission.folder import Submission
+from sutro_check.tiers import SMALL
 
 DEVICE = "cuda"
 """Where a `gpu` function's tensors are: the first card that CUDA_VISIBLE_DEVICES leaves."""
@@ -90,12 +88,10 @@ def _host_fault(allowance: Allowance) -> str | None:
             f"The NVIDIA driver does not start: {found.error}.\n"
             "Check that `nvidia-smi` works. After a driver upgrade, reboot."
         )
-    files = new.template()  # a worker needs an entry, and the probe never imports it
-    entry = Submission(Path(), manifest.parse(files[manifest.FILE_NAME]), files)
-    limits = Allowance().limits(entry.manifest.tier).on_card()
+    limits = Allowance().limits(SMALL).on_card()
     with (
         exclusive(),
-        contextlib.closing(Worker(entry, allowance)) as worker,
+        contextlib.closing(Worker({}, SMALL, {}, allowance)) as worker,
         worker.job("The probe", limits) as job,
     ):
         try:

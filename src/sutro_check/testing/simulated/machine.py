@@ -52,10 +52,10 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
 
 
 def install_in_the_gate(patch: pytest.MonkeyPatch, scratch: Path, **board: object) -> None:
-    """For the pytest processes that this one starts. `board` is for `SimulatedBoard`."""
+    """For each pytest or `measure` that this process starts. `board` is for `SimulatedBoard`."""
     (scratch / "sitecustomize.py").write_text(
         "import sys\n"
-        "if sys.orig_argv[1:4] == ['-P', '-m', 'pytest']:\n"
+        "if sys.orig_argv[3:4] == ['pytest'] or sys.orig_argv[3:5] == ['sutro_check', 'measure']:\n"
         f"    from {__name__} import SimulatedBoard, install, pytest\n"
         f"    install(pytest.MonkeyPatch(), SimulatedBoard(**{board!r}))\n"
     )
