@@ -20,13 +20,9 @@ from sutro_check.judge.gate import judge
 from sutro_check.judge.result import Result, Rule, verdict_of
 from sutro_check.run.limits import Allowance
 from sutro_check.submission import manifest, requirements, source
+from sutro_check.tracks import track_of
 from sutro_check.views import summary
 from sutro_check.views.terminal import show_judgement
-
-
-def is_entry(folder: Path) -> bool:
-    """Whether the gate knows how to judge this folder. No other code here decides that."""
-    return os.path.lexists(folder / manifest.FILE_NAME)
 
 
 def changed_folders(checkout: Path, base: str) -> list[Path]:
@@ -42,7 +38,7 @@ def changed_folders(checkout: Path, base: str) -> list[Path]:
 def _folders_of(checkout: Path, path: Path) -> Iterator[Path]:
     """Each entry that holds a changed file or, failing that, the folder that should be one."""
     around = [folder for folder in (path, *path.parents) if (checkout / folder).is_dir()]
-    if entries := [folder for folder in around if is_entry(checkout / folder)]:
+    if entries := [folder for folder in around if track_of(checkout / folder)]:
         yield from entries
     else:
         lost_its_manifest = path.parent if path.name == manifest.FILE_NAME else None
@@ -84,7 +80,7 @@ def _prepare(folder: Path, packages: Path) -> Rule | None:
     if folder != folder.resolve():  # its files could then change with no change in the folder
         message = f"{folder.name} is a link: put the folder itself in its place"
         return Rule("folder_is_an_entry", "failed", message)
-    if not is_entry(folder):
+    if not track_of(folder):
         message = f"{folder.name} has changed, but has no {manifest.FILE_NAME}: nothing was checked"
         return Rule("folder_is_an_entry", "failed", message)
     try:

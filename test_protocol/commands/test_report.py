@@ -53,7 +53,7 @@ def test_a_report_in_the_entry_makes_the_whole_pull_request(tmp_path):
 
     stated = json.loads((entry / "submission.json").read_text())
     assert (stated["date"], stated["tier"], stated["target_met"]) == (date, "MNIST-small", True)
-    labels = [{"labels": np.load(path)} for path in sorted(entry.glob("predictions/draw-*.npy"))]
+    labels = [np.load(path) for path in sorted(entry.glob("predictions/draw-*.npy"))]
     assert accuracy_on(load(entry).draws, labels).correct == stated["accuracy"]["correct"] == 7_474
     [program] = entry.glob("program.*")
     price = gridmodel.score(gridmodel.load(program))

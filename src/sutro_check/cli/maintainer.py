@@ -87,7 +87,7 @@ def report(
     [judgement] = _judge([folder], allowance, seeds_from)
     if judgement.result.accuracy:
         try:
-            with running(folder, time_limit, memory_limit) as runner:
+            with running(folder, time_limit, memory_limit, allowance.sandbox) as runner:
                 judgement.result.pilot = sample_accuracy(runner, draws)
         except (LearnerError, UnavailableError) as error:
             print(f"No chance of passing is given: {lines(str(error))[0]}", file=sys.stderr)

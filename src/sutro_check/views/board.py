@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sutro_check.judge.result import Grid, Result
-from sutro_check.tiers import TIERS, Tier
+from sutro_check.tiers import Tier
+from sutro_check.tracks import ENERGY
 from sutro_check.views import facts, terminal
 from sutro_check.views.published import RECORDS
 from sutro_check.views.text import DASH, Table, markdown, table, two_figures
@@ -24,15 +25,15 @@ class _Line:
     ranked: bool = True
 
     @property
-    def rank_key(self) -> float:
-        """What the board ranks by. The least comes first, and equal keys share a rank."""
-        return self.energy
+    def rank_key(self) -> tuple[float, ...]:
+        """The least comes first, and equal keys share a rank."""
+        return ENERGY.rank_key(self)
 
 
 def sections(results: Sequence[Result]) -> Iterator[tuple[str, Table]]:
     """Titles and tables, with each passing entry under every target that it holds."""
     passed = [result for result in results if result.verdict == "pass"]
-    for tier in TIERS.values():
+    for tier in ENERGY.tiers:
         for target in reversed(tier.targets):
             for pretrained in (False, True):
                 entries = [r for r in passed if (r.tier, r.pretrained) == (tier.name, pretrained)]
@@ -132,5 +133,5 @@ def _ranking(kind: str, lines: list[_Line]) -> Table:
             *(f"{cost:,}" if exact else two_figures(cost) for cost in (line.energy, line.time)),
             line.note,
         ]
-        for line in sorted(lines, key=lambda line: (line.rank_key, line.time, line.name))
+        for line in sorted(lines, key=lambda line: (line.rank_key, line.name))
     ]

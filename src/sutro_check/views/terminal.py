@@ -20,7 +20,8 @@ def console(stderr: bool = False) -> Console:
 
 def show_judgement(result: Result) -> None:
     out = console()
-    _title(out, result)
+    title = ", ".join(filter(None, [result.name, facts.task(result)]))
+    print_title(out, f"{'Entry':<11}{title}")
     print_table(out, facts.draws(result))
     print_table(out, facts.implementations(result))
     print_table(out, facts.beyond_the_declared_draws(result))
@@ -40,18 +41,6 @@ def show_judgement(result: Result) -> None:
     out.print(
         Text.assemble("\n", (f"{'Verdict':<11}", "bold"), (facts.verdict(result), style), "\n")
     )
-
-
-def show_pilot(result: Result) -> None:
-    out = console()
-    _title(out, result)
-    if result.pilot:
-        print_fact(out, "Accuracy", f"{result.pilot} on {len(result.pilot.per_draw):,} pilot draws")
-    _costs(out, result)
-    out.print()
-    print_table(out, facts.chances(result))
-    if len(result.implementations) > 1:
-        print_table(out, facts.implementations(result))
 
 
 def show_measurement(own: Gpu, claim: Gpu | None = None) -> None:
@@ -78,18 +67,6 @@ def print_table(out: Console, content: Table) -> None:
 
 def print_title(out: Console, title: str) -> None:
     out.print(Text.assemble((printable(title), "bold"), "\n"))
-
-
-def _title(out: Console, result: Result) -> None:
-    title = ", ".join(filter(None, [result.name, facts.task(result)]))
-    print_title(out, f"{'Entry':<11}{title}")
-
-
-def _costs(out: Console, result: Result) -> None:
-    if result.grid:
-        print_fact(out, "Grid", facts.grid_price(result.grid))
-    if result.gpu:
-        print_fact(out, "GPU", facts.gpu_cost(result.gpu))
 
 
 def print_fact(out: Console, label: str, text: str) -> None:
