@@ -81,7 +81,8 @@ def _contests(entries: list[Result], target: int) -> dict[str, list[_Line]]:
 def _costs(entry: Result, target: int) -> Iterator[tuple[str, _Line]]:
     if (grid := entry.grid) and facts.holds(entry, "grid", target):
         accuracy = facts.earned(entry, "grid", spread=False)
-        note = _note(entry, grid.upstream_refusal or "")
+        refused = grid.upstream_refusal and grid.form == "serialized"  # parallel ones all are
+        note = _note(entry, f"the scorer {facts.upstream_scorer(grid)}" if refused else "")
         yield _grid_contest(grid), _Line(entry.name, accuracy, grid.energy_fj, grid.cycles, note)
     gpu = entry.gpu if entry.gpu and entry.gpu.status == "valid" else None
     if gpu and gpu.energy_mj is not None and gpu.time_ms is not None:
