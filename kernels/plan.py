@@ -1,13 +1,16 @@
 """A GPU task as data, so that one description can be launched, interpreted, audited or emulated."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from sutro_check.base.arrays import Array
+from sutro_check.errors import InputError
 from sutro_check.tiers import Tier
 
 WARP = 32
@@ -29,23 +32,39 @@ class Launch:
     kernel: Any
     """A `triton.jit` function at the top level of its module."""
     args: Mapping[str, object]
-    """Every argument, by name. A string names one of the plan's buffers or inputs."""
+    """Every argument, by name. A string names a buffer or an input, unless it is a `constexpr`."""
     blocks: tuple[int, ...] = (1,)
     warps: int = 4
     fuse: bool = False
     """Whether the compiler may fuse a multiply with an add, which changes bits."""
     registers: int | None = None
-    """How many a thread may have. Unasked, the assembler saves them for blocks that never come."""
+    """The most that a thread may have. By default ptxas keeps it low, so several blocks fit."""
+    stages: int = 1
+    """Triton's `num_stages`: how deeply it pipelines the loads of a loop."""
+
+    @cached_property
+    def buffers(self) -> dict[str, str]:
+        """The name of the buffer or input that each pointer argument gets."""
+        annotations = inspect.get_annotations(self.kernel.fn)
+        return {
+            name: value
+            for name, value in self.args.items()
+            if isinstance(value, str) and "constexpr" not in str(annotations.get(name))
+        }
 
     def keywords(self, pointers: Mapping[str, object]) -> dict[str, object]:
         """What Triton is called with, given something to stand for each buffer."""
-        bound = {
-            name: pointers[value] if isinstance(value, str) else value
-            for name, value in self.args.items()
-        }
+        bound = dict(self.args)
+        for name, buffer in self.buffers.items():
+            if buffer not in pointers:
+                raise InputError(
+                    f"the argument {name} is {buffer!r}, which is not one of the plan's buffers "
+                    f"({', '.join(pointers)}), and {name} is not a `tl.constexpr`"
+                )
+            bound[name] = pointers[buffer]
         return bound | {
             "num_warps": self.warps,
-            "num_stages": 1,
+            "num_stages": self.stages,
             "enable_fp_fusion": self.fuse,
             "maxnreg": self.registers,
         }

@@ -1,140 +1,209 @@
-"""The PTX instructions that reach memory."""
+"""The PTX instructions that reach memory. Each checks its lanes' addresses before it uses them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-import numpy as np
-
-from sutro_check.base.arrays import Array, Ints
-from sutro_check.kernels.emulator import memory
-from sutro_check.kernels.emulator.arithmetic import TYPES, operation
-from sutro_check.kernels.emulator.block import Block, Execute
-from sutro_check.kernels.emulator.operands import names, reader
-from sutro_check.kernels.emulator.ptx import Address, Instruction
+from sutro_check.kernels.emulator import layout
+from sutro_check.kernels.emulator.arithmetic import operation
+from sutro_check.kernels.emulator.layout import WORD_BYTES, Status
+from sutro_check.kernels.emulator.routine import Operand, Routine
+from sutro_check.kernels.emulator.values import Value, Variable, join, where
 from sutro_check.kernels.plan import WARP
 
-
-def is_atomic(instruction: Instruction) -> bool:
-    markers = {"atom", "red", "volatile", "relaxed", "acquire", "release"}
-    return not markers.isdisjoint(instruction.opcode)
-
-
-def load(instruction: Instruction, threads: int) -> Execute:
-    targets, source = names(instruction.operands[0]), instruction.operands[1]
-    if "param" in instruction.opcode and isinstance(source, Address):
-        parameter = reader(source.base, instruction.opcode[-1], threads)
-        return lambda block, active: block.assign(targets[0], parameter(block), active)
-    access, address = _Access(instruction), reader(source, "s64", threads)
-    kind = memory.ATOMIC_READ if is_atomic(instruction) else memory.READ
-
-    def execute(block: Block, active: Array) -> None:
-        values = np.zeros((threads, len(targets)), access.dtype)
-        access(block, kind, address(block), values, active)
-        for target, value in zip(targets, values.T.copy(), strict=True):
-            block.assign(target, value, active)
-
-    return execute
+ATOMIC_MODIFIERS = {"volatile", "relaxed", "acquire", "release", "acq_rel"}
+_SPACES = {"shared": "shared", "shared::cta": "shared", "local": "local"}
+_KNOWN = {*ATOMIC_MODIFIERS, *_SPACES, "global", "const", "weak", "cta", "gpu", "sys", "v2", "v4"}
 
 
-def store(instruction: Instruction, threads: int) -> Execute:
-    access, address = _Access(instruction), reader(instruction.operands[0], "s64", threads)
-    sources = [reader(name, access.kind, threads) for name in names(instruction.operands[1])]
-
-    def execute(block: Block, active: Array) -> None:
-        values = np.stack([source(block) for source in sources], 1)
-        access(block, access.write, address(block), values, active)
-
-    return execute
+def access_bytes(opcode: Sequence[str]) -> int:
+    """How much one thread moves with a `ld`, `st`, `atom` or `red`."""
+    return _element_bits(opcode) // 8 * _elements(opcode)
 
 
-def atomic(instruction: Instruction, threads: int) -> Execute:
-    """Threads that share an address take turns in ascending order, one order of many on a card."""
-    operands = instruction.operands
-    if instruction.opcode[0] == "red":
-        operands = ("_", *operands)
-    (target,), access = names(operands[0]), _Access(instruction)
-    address, *sources = (reader(operand, access.kind, threads) for operand in operands[1:])
-    combine = _combination(instruction)
-
-    def execute(block: Block, active: Array) -> None:
-        addresses, arguments = address(block), [source(block) for source in sources]
-        old, left = np.zeros((threads, 1), access.dtype), active.copy()
-        while left.any():
-            turn = np.zeros(threads, bool)
-            turn[np.flatnonzero(left)[np.unique(addresses[left], return_index=True)[1]]] = True
-            access(block, memory.ATOMIC_READ, addresses, old, turn)
-            new = combine(old.ravel(), *arguments)
-            access(block, access.write, addresses, new.reshape(threads, 1), turn)
-            left &= ~turn
-        block.assign(target, old.ravel(), active)
-
-    return execute
+def _element_bits(opcode: Sequence[str]) -> int:
+    return 32 if opcode[-1].endswith("16x2") else int(opcode[-1].lstrip("bfsu"))
 
 
-def _combination(instruction: Instruction) -> Callable[..., Array]:
-    if "exch" in instruction.opcode:
-        return lambda old, new: new
-    if "cas" in instruction.opcode:
-        return _compare_and_swap
-    name = {"add", "min", "max", "and", "or", "xor"}.intersection(instruction.opcode).pop()
-    return operation((name, instruction.opcode[-1])).compute
+def _elements(opcode: Sequence[str]) -> int:
+    return 4 if "v4" in opcode else 2 if "v2" in opcode else 1
 
 
-def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
-    return np.where(old == expected, new, old)
+def load(r: Routine) -> None:
+    targets, address = r.operands
+    kind = layout.ATOMIC_READ if ATOMIC_MODIFIERS.intersection(r.opcode) else layout.READ
+    access = _plain_access(r, address, r.opcode[1:-1])
+    element = ("s" if r.opcode[-1][0] == "s" else "u") + str(_element_bits(r.opcode))
+    words, count = join(access.load(kind)).view(element), _elements(r.opcode)
+    r.write_each(targets, [words.pick(range(at, words.lanes, count)) for at in range(count)])
 
 
-def matrix(instruction: Instruction, threads: int) -> Execute:
-    """`ldmatrix` and `stmatrix`, which Triton changes layouts with: eight rows of four words."""
-    if "trans" in instruction.opcode:
-        raise KeyError("trans")
-    loads = instruction.opcode[0] == "ldmatrix"
-    registers, place = instruction.operands[:: 1 if loads else -1]
-    access, rows = _Access(instruction, "b32"), reader(place, "s64", threads)
-    parts = [(name, reader(name, "b32", threads)) for name in names(registers)]
-    warp, lane = np.divmod(np.arange(threads), WARP)
+def store(r: Routine) -> None:
+    address, sources = r.operands
+    kind = layout.ATOMIC_WRITE if ATOMIC_MODIFIERS.intersection(r.opcode) else layout.WRITE
+    element, count = f"u{_element_bits(r.opcode)}", _elements(r.opcode)
+    columns = join([r.read(part, element) for part in sources.each()])
+    if columns.lanes != WARP * count:
+        raise KeyError(sources.form)
+    rows = columns.pick(lane + WARP * column for lane in range(WARP) for column in range(count))
+    access = _plain_access(r, address, r.opcode[1:-1])
+    access.store(kind, access.split(rows))
 
-    def execute(block: Block, active: Array) -> None:
-        starts = rows(block)
-        for index, (name, source) in enumerate(parts):
-            addresses = starts[warp * WARP + 8 * index + lane // 4] + 4 * (lane % 4)
-            kind = memory.READ if loads else memory.WRITE
-            value = source(block).copy()
-            access(block, kind, addresses, value.reshape(threads, 1), active)
-            if loads:
-                block.assign(name, value, active)
 
-    return execute
+def atomic(r: Routine) -> None:
+    """Lanes take turns in ascending order, which is one of many orders that a card may take."""
+    targets, address, *operands = r.operands
+    *modifiers, name, kind = (each for each in r.opcode[1:] if each not in ("noftz", "v2", "v4"))
+    if name in _KNOWN:  # PTX allows the operation before the other modifiers too
+        (name,) = set(modifiers) - _KNOWN
+        modifiers = [each for each in r.opcode[1:-1] if each in _KNOWN]
+    access = _plain_access(r, address, modifiers)
+    flushes = ["ftz"] if (name, kind, access.space) == ("add", "f32", "global") else []
+    combine, kinds = operation([name, *flushes, kind])
+    access.trace(layout.ATOMIC_READ)
+    access.trace(layout.ATOMIC_WRITE)
+    olds = []
+    for index in range(_elements(r.opcode)):
+        sources = [r.read(operand.each()[index], kinds[0]) for operand in operands]
+        olds.append(Variable(sources[0].like(0)))
+        with r.code.count(r.active.like(WARP)) as lane, r.code.when(r.active >> lane & 1 != 0):
+            place = access.host_address(lane) + index * sources[0].bits // 8
+            old = place.load(kinds[0])
+            new = combine(old, *(source[lane] for source in sources))
+            assert isinstance(new, Value)
+            place.store(new)
+            olds[-1].set(where(r.lane == lane, old, olds[-1].get()))
+    if targets.form != "_":
+        r.write_each(targets, [old.get() for old in olds])
+
+
+def copy(r: Routine) -> None:
+    """`cp.async` copies at once. The race check holds the copy in flight until it is waited for."""
+    if r.opcode[1:3] in (("async", "commit_group"), ("async", "wait_all")):
+        r.trace(layout.COMMIT, layout.COPY)
+    if r.opcode[1:3] in (("async", "wait_group"), ("async", "wait_all")):
+        r.trace(layout.WAIT, layout.COPY, r.operands[0].compiled_in() if r.operands else 0)
+    elif r.opcode[1:3] != ("async", "commit_group"):
+        if r.opcode[1:] not in (("async", "shared", "global"), ("async", "shared::cta", "global")):
+            raise KeyError(r.opcode)
+        target, source, size, *rest = r.operands
+        size_bytes, reading = size.compiled_in(), r.active
+        if rest and rest[0].form.endswith("r1"):
+            reading &= ~r.read(rest[0], "pred").mask()
+        elif rest:
+            wanted_bytes = r.read(rest[0], "u32")
+            reading &= (wanted_bytes != 0).mask()
+            r.fail(reading & (wanted_bytes != size_bytes).mask(), Status.UNSUPPORTED)
+        chunks = _Access(r, source, "global", size_bytes, reading).load(layout.READ)
+        _Access(r, target, "shared", size_bytes, r.active, layout.COPY).store(layout.WRITE, chunks)
+
+
+def matrices(r: Routine) -> None:
+    """`ldmatrix` and `stmatrix`: each register is 8 rows of 16 bytes, and each lane names a row."""
+    known = {"sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "b16", "shared", "shared::cta"}
+    if not known.issuperset(set(r.opcode[1:]) - {"wgmma"}):
+        raise KeyError(r.opcode)
+    loads = r.opcode[0] == "ldmatrix"
+    registers, address = r.operands if loads else r.operands[::-1]
+    rows, flags = 8 * len(registers.each()), layout.PRODUCT if "wgmma" in r.opcode else 0
+    turn = transposed if "trans" in r.opcode else lambda matrix: matrix
+    r.require()
+    access = _Access(r, address, "shared", 16, r.active.like(2**rows - 1), flags)
+    if loads:
+        chunks = access.load(layout.READ)
+        r.write_each(registers, [turn(join(chunks[at : at + 8])) for at in range(0, rows, 8)])
+    else:
+        words = join([turn(r.read(part, "u32")) for part in registers.each()] * (WARP // rows))
+        access.store(layout.WRITE, access.split(words))
+
+
+def transposed(matrix: Value) -> Value:
+    """A register as 8×8 elements of 16 bits, transposed."""
+    order = (8 * column + row for row in range(8) for column in range(8))
+    return matrix.view("u16").pick(order).view("u32")
+
+
+def _plain_access(r: Routine, address: Operand, modifiers: Sequence[str]) -> "_Access":
+    if not _KNOWN.issuperset(modifiers):
+        raise KeyError(modifiers)
+    space = next((_SPACES[each] for each in modifiers if each in _SPACES), "global")
+    flags = 0
+    if space == "global" and "cta" not in modifiers:
+        flags |= layout.ACQUIRES if {"acquire", "acq_rel"}.intersection(modifiers) else 0
+        flags |= layout.RELEASES if {"release", "acq_rel"}.intersection(modifiers) else 0
+    return _Access(r, address, space, access_bytes(r.opcode), r.active, flags)
 
 
 class _Access:
-    """How one instruction reaches memory: the space, the type, and what it orders."""
+    """The same number of bytes at an address for each of some lanes, checked to be in bounds.
 
-    def __init__(self, instruction: Instruction, kind: str | None = None) -> None:
-        opcode = {part.split("::")[0] for part in instruction.opcode}
-        self.kind = kind or instruction.opcode[-1]
-        self.dtype = TYPES[self.kind]
-        if self.dtype.itemsize < memory.WORD.itemsize or opcode.isdisjoint({"shared", "global"}):
-            raise KeyError(instruction.opcode)
-        self._shared = "shared" in opcode
-        across_blocks = not self._shared and "cta" not in opcode
-        self._acquires = across_blocks and not opcode.isdisjoint({"acquire", "acq_rel"})
-        self._releases = across_blocks and not opcode.isdisjoint({"release", "acq_rel"})
-        unordered = memory.ATOMIC_WRITE if is_atomic(instruction) else memory.WRITE
-        self.write = memory.RELEASE if self._releases else unordered
+    The other lanes are sent to a harmless place, so that no lane needs a branch of its own.
+    """
 
-    def __call__(
-        self, block: Block, kind: int, addresses: Ints, values: Array, active: Array
+    def __init__(
+        self, r: Routine, address: Operand, space: str, size: int, lanes: Value, flags: int = 0
     ) -> None:
-        """Write `values`, which is `(threads, elements)`, or read into them."""
-        device, order, now = block.device, block.order, next(block.device.clock)
-        space = block.shared if self._shared else device.memory
-        space.access(kind, addresses, values, active, order, now)
-        if self._acquires or self._releases:
-            for address in np.unique(addresses[active]).tolist():
-                limits = device.released.setdefault(address, np.zeros_like(order.blocks))
-                if kind == memory.RELEASE:
-                    np.maximum(limits, np.maximum(order.blocks, order.acquired), out=limits)
-                elif self._acquires:
-                    np.maximum(order.acquired, limits, out=order.acquired)
-        elif not self._shared:
-            order.touched[order.block] = now
+        if address.form[0] != "[" or size not in (1, 2, 4, 8, layout.MAX_ACCESS_BYTES):
+            raise KeyError(address.form, size)
+        self._r, self.space, self._size, self._lanes = r, space, size, lanes
+        self._flags = flags | (layout.SHARED if space == "shared" else 0)
+        self._addresses = r.read(address, "u64" if space == "global" else "u32")
+        self._check_bounds(r.word(address.word + 2))
+        r.fail(lanes & (self._addresses % size != 0).mask(), Status.MISALIGNED, self._addresses)
+        self._base, self._offsets = r.here.like(0), self._addresses
+        if space == "shared":
+            self._base = r.launch["shared"]
+        elif space == "local":
+            start = r.warp.address + r.launch["local_start"]
+            self._offsets = r.lane.to("u64") * r.launch["local_bytes"] + start
+            self._offsets += self._addresses.to("u64")
+
+    def _check_bounds(self, last_region: Value) -> None:
+        """An instruction nearly always stays in the region that it reached last time."""
+        r, addresses = self._r, self._addresses
+
+        def inside(index: Value) -> Value:
+            row = r.launch[f"{self.space}_regions"] + index * (2 * WORD_BYTES)
+            start, size = row.load(addresses.kind), (row + WORD_BYTES).load(addresses.kind)
+            return (addresses - start < size.apply("usub.sat", self._size - 1)).mask()
+
+        outside = Variable(self._lanes & ~inside(last_region.load("u64")))
+        with r.code.when(outside.get() != 0, likely=False):
+            with r.code.count(r.launch[f"{self.space}_count"]) as index:
+                found = inside(index) & outside.get()
+                with r.code.when(found != 0):
+                    last_region.store(index)
+                    outside.set(outside.get() & ~found)
+            r.fail(outside.get(), Status.OUT_OF_BOUNDS, addresses)
+
+    def host_address(self, lane: Value) -> Value:
+        return self._base + self._offsets[lane].to("u64")
+
+    def _host_addresses(self, spare: str) -> list[Value]:
+        harmless = 0 if self.space == "shared" else self._r.launch[spare]
+        offsets = where(self._lanes.each_bit(), self._offsets, harmless)
+        return [self._base + offsets[lane].to("u64") for lane in range(WARP)]
+
+    def split(self, rows: Value) -> list[Value]:
+        """Each lane's chunk of a vector that has the lanes' bytes one after another."""
+        if self._size <= WORD_BYTES:
+            return [rows.view(f"u{8 * self._size}")[lane] for lane in range(WARP)]
+        return [rows.view("u32").pick(range(4 * lane, 4 * lane + 4)) for lane in range(WARP)]
+
+    def load(self, kind: int) -> list[Value]:
+        """Each lane's chunk. A lane that takes no part in a global load gets zeros."""
+        self.trace(kind)
+        shape = (f"u{8 * self._size}", 0) if self._size <= WORD_BYTES else ("u32", 4)
+        return [address.load(*shape) for address in self._host_addresses("zeros")]
+
+    def store(self, kind: int, chunks: Sequence[Value]) -> None:
+        self.trace(kind, chunks)
+        for address, chunk in zip(self._host_addresses("sink"), chunks, strict=True):
+            address.store(chunk)
+
+    def trace(self, kind: int, chunks: Sequence[Value] = ()) -> None:
+        r = self._r
+        if self.space != "local":
+            with r.code.when(r.launch["trace"] != 0, likely=False):
+                addresses = r.event(kind, self._flags, self._size, self._lanes)
+                addresses.store(self._addresses.to("u64"))
+                if chunks:
+                    (addresses + WORD_BYTES * WARP).store(join(chunks))

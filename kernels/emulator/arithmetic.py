@@ -1,193 +1,215 @@
-"""What each PTX instruction that touches only registers computes, for all threads at once."""
+"""What each PTX instruction that touches only one thread's registers computes."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from sutro_check.base.arrays import Array
-
-TYPES: dict[str, np.dtype[Any]] = {
-    "pred": np.dtype(bool),
-    **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
-    **{
-        f"{letter}{bits}": np.dtype(f"{kind}{bits // 8}")
-        for letter, kind in ("bu", "uu", "si")
-        for bits in (8, 16, 32, 64)
-    },
-}
+from sutro_check.kernels.emulator import floats, integers
+from sutro_check.kernels.emulator.floats import decode, encode, is_nan
+from sutro_check.kernels.emulator.routine import Routine
+from sutro_check.kernels.emulator.values import Value, where
 
 
 class Operation(NamedTuple):
-    compute: Callable[..., Array]
+    compute: Callable[..., Value | Sequence[Value]]
     sources: Sequence[str]
-    """The type that each source operand is read as."""
+    """The kind that each source operand is read as."""
 
 
-def _divide(a: Array, b: Array) -> Array:
-    quotient: Array = a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
-    return quotient
-
-
-def _fused(a: Array, b: Array, c: Array) -> Array:
-    """Exact for float32: the float64 sum is rounded to odd, so rounding it again does no harm."""
-    product = a.astype(np.float64) * b
-    total = product + c
-    part = total - product
-    lost = (product - (total - part)) + (c - part)
-    nudge = np.isfinite(total) & (lost != 0) & (total.view(np.uint64) & 1 == 0)
-    return np.where(nudge, np.nextafter(total, lost * np.inf), total).astype(np.float32)
-
-
-def _extreme(pick: np.ufunc, merge_signs: np.ufunc) -> Callable[[Array, Array], Array]:
-    """PTX puts -0.0 below +0.0, where NumPy returns either."""
-
-    def compute(a: Array, b: Array) -> Array:
-        raw = f"u{a.itemsize}"
-        return _select(merge_signs(a.view(raw), b.view(raw)).view(a.dtype), pick(a, b), a == b)
-
-    return compute
-
-
-def _select(a: Array, b: Array, chosen: Array) -> Array:
-    return np.where(chosen, a, b)
-
-
-def _extract_bits(a: Array, first: Array, count: Array) -> Array:
-    bits = 8 * a.itemsize
-    count = np.minimum(count, bits - first)
-    field = (a << (bits - first - count).astype(a.dtype)) >> (bits - count).astype(a.dtype)
-    return np.where(count > 0, field, 0)
-
-
-def _insert_bits(field: Array, a: Array, first: Array, count: Array) -> Array:
-    mask = ((np.ones_like(a) << count) - 1) << first
-    merged: Array = a & ~mask | (field << first) & mask
-    return merged
-
-
-def _permute_bytes(a: Array, b: Array, selectors: Array) -> Array:
-    pool = np.stack([a, b], axis=1).view(np.int8)
-    nibbles = selectors[:, np.newaxis] >> np.arange(0, 16, 4, dtype=np.uint32)
-    picked = np.take_along_axis(pool, nibbles & 7, axis=1)
-    return np.where(nibbles & 8, picked >> 7, picked).view(np.uint32).ravel()
-
-
-# Opcode: what it computes, and its sources' types, where "T" is the instruction's own.
-_OPERATIONS: dict[str, tuple[Callable[..., Array], str]] = {
-    "mov": (lambda a: a, "T"),
-    "cvta": (lambda a: a, "T"),
-    "add": (np.add, "T T"),
-    "sub": (np.subtract, "T T"),
-    "mul": (np.multiply, "T T"),
-    "mad": (lambda a, b, c: a * b + c, "T T T"),
-    "fma": (_fused, "T T T"),
-    "div": (_divide, "T T"),
-    "rem": (np.fmod, "T T"),
-    "neg": (np.negative, "T"),
-    "abs": (np.abs, "T"),
-    "min": (_extreme(np.fmin, np.bitwise_or), "T T"),
-    "max": (_extreme(np.fmax, np.bitwise_and), "T T"),
-    "copysign": (lambda sign, a: np.copysign(a, sign), "T T"),
-    # A card's approximate versions of these are within a few ulps of them.
-    "rcp": (np.reciprocal, "T"),
-    "sqrt": (np.sqrt, "T"),
-    "rsqrt": (lambda a: 1 / np.sqrt(a), "T"),
-    "lg2": (np.log2, "T"),
-    "ex2": (np.exp2, "T"),
-    "and": (np.bitwise_and, "T T"),
-    "or": (np.bitwise_or, "T T"),
-    "xor": (np.bitwise_xor, "T T"),
-    "not": (np.invert, "T"),
-    "shl": (lambda a, by: a << by.astype(a.dtype), "T u32"),
-    "shr": (lambda a, by: a >> by.astype(a.dtype), "T u32"),
-    "bfe": (_extract_bits, "T u32 u32"),
-    "bfi": (_insert_bits, "T T u32 u32"),
-    "prmt": (_permute_bytes, "T T T"),
-    "popc": (lambda a: np.bitwise_count(a).astype(np.uint32), "T"),
-    "selp": (_select, "T T pred"),
-}
-_UNDERSTOOD = {"rn", "lo", "hi", "wide", "approx", "full", "ftz", "to", "global"}
-
-_COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
-    **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")},
-    "ne": lambda a, b: (a < b) | (a > b),
-    "nan": lambda a, b: np.isnan(a) | np.isnan(b),
-    "num": lambda a, b: ~(np.isnan(a) | np.isnan(b)),
-}
-_ROUNDINGS = {"rzi": np.trunc, "rni": np.rint, "rmi": np.floor, "rpi": np.ceil}
+def compute(r: Routine) -> None:
+    target, *operands = r.operands
+    function, kinds = operation(r.opcode)
+    result = function(*(r.read(*each) for each in zip(operands, kinds, strict=True)))
+    if isinstance(result, Value):
+        r.write(target, result)
+    else:
+        r.write_each(target, result[: len(target.each())])
 
 
 def operation(opcode: Sequence[str]) -> Operation:
-    """Raises `KeyError` for an opcode or a modifier that is not implemented."""
-    name, modifiers, kind = opcode[0], opcode[1:-1], opcode[-1]
-    if name == "setp":
-        return _comparison(*modifiers, kind=kind)
+    """Raises `KeyError` for an opcode, a modifier or a type that is not implemented."""
+    name, *modifiers, kind = opcode
     if name == "cvt":
-        return _conversion(*modifiers, source=kind)
-    if kind in ("s16x2", "u16x2", "f16x2"):
-        return _in_halves(operation((*opcode[:-1], kind.removesuffix("x2"))))
-    if kind not in TYPES or not _UNDERSTOOD.issuperset(modifiers):
-        raise KeyError(opcode)
-    if (name == "mad" and kind.startswith("f")) or (name == "fma" and kind != "f32"):
-        raise KeyError(opcode)
-    if "wide" in modifiers or "hi" in modifiers:
-        return _long_product(name, kind, high="hi" in modifiers)
-    compute, sources = _OPERATIONS[name]
-    if "ftz" in modifiers:
-        compute = _flushing(compute)
-    return Operation(compute, sources.replace("T", kind).split())
+        return _conversion(set(modifiers[:-1]), modifiers[-1], kind)
+    if name in ("setp", "set"):
+        return _comparison(modifiers, kind, as_number=name == "set")
+    if name in ("mov", "cvta", "selp"):
+        _allow(modifiers, "to global const shared local" if name == "cvta" else "")
+        if name == "selp":
+            return Operation(lambda a, b, p: where(p, a, b), [_raw(kind), _raw(kind), "pred"])
+        return Operation(lambda a: a, [_raw(kind)])
+    if kind.endswith("x2"):
+        return _in_halves(operation([name, *modifiers, kind.removesuffix("x2")]))
+    if kind in floats.BITS:
+        return _float_operation(name, set(modifiers), kind)
+    function, sources = integers.operation(name, modifiers, _raw(kind))
+    return Operation(function, sources)
 
 
-def _comparison(relation: str, *modifiers: str, kind: str) -> Operation:
-    if modifiers:
-        raise KeyError(modifiers)
-    if relation in _COMPARISONS:
-        return Operation(_COMPARISONS[relation], (kind, kind))
-    ordered, unordered = _COMPARISONS[relation.removesuffix("u")], _COMPARISONS["nan"]
-    return Operation(lambda a, b: ordered(a, b) | unordered(a, b), (kind, kind))
+def _raw(kind: str) -> str:
+    """The kind of Value that holds a PTX type. A float is held as its bits."""
+    if kind in ("f16x2", "bf16x2"):
+        return "u32"
+    return f"u{floats.BITS[kind]}" if kind in floats.BITS else integers.KINDS[kind]
 
 
-def _conversion(*modifiers: str, source: str) -> Operation:
-    target = TYPES[modifiers[-1]]
-    if modifiers[:-1] in ((), ("rn",)):
-        return Operation(lambda a: a.astype(target), (source,))
-    to_whole = _ROUNDINGS[".".join(modifiers[:-1])]
-    if target.kind == "f":
-        return Operation(to_whole, (source,))
-    limits = np.iinfo(target)
-
-    def saturate(a: Array) -> Array:
-        whole = np.nan_to_num(to_whole(a).astype(np.longdouble))
-        return np.asarray(whole.clip(limits.min, limits.max), target)
-
-    return Operation(saturate, (source,))
-
-
-def _long_product(name: str, kind: str, high: bool) -> Operation:
-    bits = int(kind[1:])
-    double = f"{kind[0]}{2 * bits}"
-    exact = TYPES.get(double, np.dtype(object))
-
-    def compute(a: Array, b: Array, c: Array | int = 0) -> Array:
-        product = a.astype(exact) * b.astype(exact)
-        result: Array = ((product >> bits).astype(a.dtype) if high else product) + c
-        return result
-
-    return Operation(compute, (kind, kind, kind if high else double)[: {"mul": 2, "mad": 3}[name]])
+def _allow(modifiers: Sequence[str] | set[str], known: str) -> None:
+    if unknown := set(modifiers) - set(known.split()):
+        raise KeyError(unknown)
 
 
 def _in_halves(narrow: Operation) -> Operation:
-    half = TYPES[narrow.sources[0]]
-    return Operation(
-        lambda *pairs: narrow.compute(*(pair.view(half) for pair in pairs)).view(np.uint32),
-        ["b32"] * len(narrow.sources),
-    )
+    def on_pairs(*pairs: Value) -> Value:
+        halves = [pair.view(narrow.sources[0], 2 * max(pair.lanes, 1)) for pair in pairs]
+        result = narrow.compute(*halves)
+        assert isinstance(result, Value)
+        return result.view("u32", pairs[0].lanes)
+
+    return Operation(on_pairs, ["u32"] * len(narrow.sources))
 
 
-def _flushing(compute: Callable[..., Array]) -> Callable[..., Array]:
-    def flush(a: Array) -> Array:
-        return np.where(np.abs(a) < np.finfo(a.dtype).tiny, a * 0, a)
+# Name: how many sources, and what it computes. The approximate ones are computed accurately.
+_FLOAT_OPERATIONS: dict[str, tuple[int, Callable[..., Value]]] = {
+    "add": (2, operator.add),
+    "sub": (2, operator.sub),
+    "mul": (2, operator.mul),
+    "div": (2, operator.truediv),
+    "fma": (3, lambda a, b, c: a.apply("fma", b, c)),
+    "neg": (1, operator.neg),
+    "abs": (1, abs),
+    "min": (2, lambda a, b: floats.extreme(a, b, largest=False)),
+    "max": (2, lambda a, b: floats.extreme(a, b, largest=True)),
+    "min.NaN": (2, lambda a, b: floats.extreme(a, b, largest=False, keeps_nan=True)),
+    "max.NaN": (2, lambda a, b: floats.extreme(a, b, largest=True, keeps_nan=True)),
+    "copysign": (2, lambda sign, a: a.apply("copysign", sign)),
+    "rcp": (1, lambda a: a.like(1) / a),
+    "sqrt": (1, lambda a: a.apply("sqrt")),
+    "rsqrt": (1, lambda a: a.like(1) / a.apply("sqrt")),
+    "ex2": (1, floats.exp2),
+    "lg2": (1, lambda a: a.apply("log2")),
+    "sin": (1, lambda a: a.apply("sin")),
+    "cos": (1, lambda a: a.apply("cos")),
+    "tanh": (1, lambda a: a.apply("tanh")),
+}
+_TERMS: dict[str, Callable[..., tuple[Value, Value]]] = {
+    "add": lambda a, b: (a, b),
+    "sub": lambda a, b: (a, -b),
+    "fma": lambda a, b, c: (a * b, c),  # the product of two narrower floats is exact in f64
+}
+_CLASSES: dict[str, Callable[[Value], Value]] = {
+    "finite": lambda a: abs(a) < math.inf,
+    "infinite": lambda a: abs(a) == math.inf,
+    "number": lambda a: ~is_nan(a),
+    "notanumber": is_nan,
+}
 
-    return lambda *sources: flush(compute(*map(flush, sources)))
+
+def _float_operation(name: str, modifiers: set[str], kind: str) -> Operation:
+    if name == "testp":
+        (test,) = map(_CLASSES.__getitem__, modifiers)
+        return Operation(lambda a: test(decode(a, kind)), [_raw(kind)])
+    _allow(modifiers, "rn rz rm rp ftz sat relu approx full NaN")
+    name = {"mad": "fma"}.get(name, name) + (".NaN" if "NaN" in modifiers else "")
+    count, function = _FLOAT_OPERATIONS[name]
+    rounding, flush = _rounding(modifiers), "ftz" in modifiers
+    in_f64 = rounding != "rn" or (name == "fma" and floats.BITS[kind] == 16)
+    if in_f64 and kind == "f64":
+        raise KeyError(rounding)
+
+    def on_bits(*sources: Value) -> Value:
+        numbers = [decode(source, kind, flush) for source in sources]
+        if in_f64:
+            numbers = [number.to("f64") for number in numbers]
+        if in_f64 and name in _TERMS:
+            result = floats.sum_to_odd(*_TERMS[name](*numbers), rounding)
+        else:
+            result = function(*numbers)
+        return encode(_clamped(result, modifiers), kind, rounding, flush)
+
+    return Operation(on_bits, [_raw(kind)] * count)
+
+
+def _rounding(modifiers: set[str]) -> str:
+    return min(modifiers & {"rz", "rm", "rp", "rna"}, default="rn")
+
+
+def _clamped(number: Value, modifiers: set[str]) -> Value:
+    if "sat" in modifiers:
+        return where(number > 0, where(number < 1, number, 1), 0)
+    return where(number <= 0, 0, number) if "relu" in modifiers else number
+
+
+_RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
+    **{name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")},
+    "lo": operator.lt,
+    "ls": operator.le,
+    "hi": operator.gt,
+    "hs": operator.ge,
+    "ne": lambda a, b: (a < b) | (a > b),
+    "nan": lambda a, b: is_nan(a) | is_nan(b),
+    "num": lambda a, b: ~(is_nan(a) | is_nan(b)),
+}
+_TRUE = {"u32": -1, "s32": -1, "f32": 0x3F800000, "f16x2": 0x3C00, "f16": 0x3C00}
+
+
+def _comparison(modifiers: list[str], kind: str, as_number: bool) -> Operation:
+    """A second result is the opposite of the first, or is for the upper halves of a pair."""
+    true = modifiers.pop() if as_number else ""
+    relation, *rest = modifiers
+    _allow(rest, "ftz and or xor")
+    combine = [getattr(operator, f"__{name}__") for name in rest if name != "ftz"]
+    element = kind.removesuffix("x2")
+
+    def holds(a: Value, b: Value) -> Value:
+        if element in floats.BITS:
+            a, b = (decode(each.to(_raw(element)), element, "ftz" in rest) for each in (a, b))
+        if relation in _RELATIONS:
+            return _RELATIONS[relation](a, b)
+        return _RELATIONS[relation.removesuffix("u")](a, b) | _RELATIONS["nan"](a, b)
+
+    def compare(a: Value, b: Value, *third: Value) -> Value | list[Value]:
+        first = holds(a, b)
+        results = [first, ~first if element == kind else holds(a >> 16, b >> 16)]
+        results = [combine[0](result, *third) for result in results] if combine else results
+        if not as_number:
+            return results
+        low, high = (where(result, a.like(_TRUE[true]).to("u32"), 0) for result in results)
+        return low if element == kind else low & 0xFFFF | high << 16
+
+    return Operation(compare, [_raw(kind)] * 2 + ["pred"] * len(combine))
+
+
+_TO_WHOLE = {"rzi": "trunc", "rni": "rint", "rmi": "floor", "rpi": "ceil"}
+
+
+def _conversion(modifiers: set[str], target: str, source: str) -> Operation:
+    _allow(modifiers, "rn rz rm rp rna rzi rni rmi rpi ftz sat relu")
+    rounding = _rounding(modifiers)
+    if target == "tf32":
+        _allow(modifiers, "rn rz rna")
+        return Operation(lambda a: floats.to_tf32(a, rounding), ["u32"])
+    element = target.removesuffix("x2")
+    if source in ("s64", "u64") and (rounding != "rn" or element == "bf16"):
+        raise KeyError(source)
+
+    def convert(a: Value) -> Value:
+        if source in floats.BITS:
+            a = decode(a, source, "ftz" in modifiers and source == "f32")
+            for name in modifiers & _TO_WHOLE.keys():
+                a = a.apply(_TO_WHOLE[name])
+        elif element in floats.BITS:
+            a = a.to("f32" if (element, rounding) == ("f32", "rn") else "f64")
+        elif "sat" in modifiers:
+            return integers.saturated(a, _raw(target))
+        if element not in floats.BITS:
+            return a.to(_raw(target))
+        flush = "ftz" in modifiers and element == "f32"
+        return encode(_clamped(a, modifiers), element, rounding, flush)
+
+    def convert_two(high: Value, low: Value) -> Value:
+        return convert(high).to("u32") << 16 | convert(low).to("u32")
+
+    if element == target:
+        return Operation(convert, [_raw(source)])
+    return Operation(convert_two, [_raw(source)] * 2)

@@ -1,66 +1,72 @@
-"""The PTX instructions that the 32 threads of a warp run together."""
+"""The PTX instructions that the lanes of a warp run together."""
 
-from collections.abc import Callable
-
-import numpy as np
-
-from sutro_check.base.arrays import Array
-from sutro_check.kernels.emulator.block import Block, Execute
-from sutro_check.kernels.emulator.operands import names, reader
-from sutro_check.kernels.emulator.ptx import Instruction
+from sutro_check.kernels.emulator.accesses import transposed
+from sutro_check.kernels.emulator.routine import Routine
+from sutro_check.kernels.emulator.values import Value, Variable, join, where
 from sutro_check.kernels.plan import WARP
 
 
-def sync(block: Block, active: Array) -> None:
-    block.order.warps[block.whole_warps(active)] = next(block.device.clock)
+def shuffle(r: Routine) -> None:
+    _, _, mode, _ = r.opcode
+    targets, *operands = r.operands
+    value, by, control, members = (r.read(operand, "s32") for operand in operands)
+    r.require(members)
+    lane, distance, clamp, segment = r.lane.view("s32"), by & 31, control & 31, control >> 8 & 31
+    limit = lane & segment | clamp & ~segment
+    source = {
+        "up": lane - distance,
+        "down": lane + distance,
+        "bfly": lane ^ distance,
+        "idx": lane & segment | distance & ~segment,
+    }[mode]
+    inside = source >= limit if mode == "up" else source <= limit
+    source = where(inside, source, lane) & 31
+    moved = join([value[source[index]] for index in range(WARP)])
+    r.write_each(targets, [moved, inside][: len(targets.each())])
 
 
-def shuffle(instruction: Instruction, threads: int) -> Execute:
-    mode, targets = instruction.opcode[2], names(instruction.operands[0])
-    value, by, control = (reader(operand, "s32", threads) for operand in instruction.operands[1:4])
-    thread = np.arange(threads)
-    lane = thread % WARP
-
-    def execute(block: Block, active: Array) -> None:
-        block.whole_warps(active)
-        step, clamp, segment = by(block) & 31, control(block) & 31, control(block) >> 8 & 31
-        limit = lane & segment | clamp & ~segment
-        source = {
-            "up": lane - step,
-            "down": lane + step,
-            "bfly": lane ^ step,
-            "idx": lane & segment | step & ~segment,
-        }[mode]
-        inside = source >= limit if mode == "up" else source <= limit
-        moved = value(block)[np.where(inside, thread - lane + source, thread)]
-        for target, result in zip(targets, (moved, inside), strict=False):
-            block.assign(target, result, active)
-
-    return execute
+def vote(r: Routine) -> None:
+    _, _, mode, _ = r.opcode
+    target, predicate, mask = r.operands
+    members = r.read(mask, "u32")
+    r.require(members)
+    voters = members & r.active
+    ayes = voters & r.read(predicate, "pred").mask()
+    anyone, everyone = ayes != 0, ayes == voters
+    results = {"ballot": ayes, "any": anyone, "all": everyone, "uni": everyone | ~anyone}
+    r.write(target, results[mode])
 
 
-def vote(instruction: Instruction, threads: int) -> Execute:
-    """`vote` and `redux`: one result from all the lanes of a warp."""
-    _, _, mode, kind = instruction.opcode
-    (target,) = names(instruction.operands[0])
-    is_vote = instruction.opcode[0] == "vote"
-    value = reader(instruction.operands[1], "pred" if is_vote else kind, threads)
-    reduce = _REDUCTIONS[mode]
+def reduce(r: Routine) -> None:
+    """`redux`. Each set of lanes that names the same members gets a result of its own."""
+    _, _, name, kind = r.opcode
+    target, source, mask = r.operands
+    kind = {"s32": "s32", "u32": "u32", "b32": "u32"}[kind]
+    value, members = r.read(source, kind), r.read(mask, "u32")
+    r.require(members)
+    least = -(2**31) if kind == "s32" else 0
+    neutral = {"add": 0, "or": 0, "xor": 0, "and": -1, "min": least - 1, "max": least}[name]
+    result, left = Variable(value), Variable(r.active)
+    with r.code.loop() as leave_if:
+        leave_if(left.get() == 0)
+        team = members[_highest_lane(left.get())]
+        given = where((team & r.active).each_bit(), value, neutral)
+        total = given.reduce(kind[0] + name if name in ("min", "max") else name)
+        result.set(where(members == team, total, result.get()))
+        left.set(left.get() & (members != team).mask())
+    r.write(target, result.get())
 
-    def execute(block: Block, active: Array) -> None:
-        block.whole_warps(active)
-        block.assign(target, reduce(value(block).reshape(-1, WARP)).repeat(WARP), active)
 
-    return execute
+def _highest_lane(mask: Value) -> Value:
+    return mask.leading_zeros() ^ 31
 
 
-_REDUCTIONS: dict[str, Callable[[Array], Array]] = {
-    "ballot": lambda lanes: np.packbits(lanes, bitorder="little").view(np.uint32),
-    "any": lambda lanes: np.logical_or.reduce(lanes, 1),
-    "all": lambda lanes: np.logical_and.reduce(lanes, 1),
-    "add": lambda lanes: np.add.reduce(lanes, 1, lanes.dtype),
-    "min": lambda lanes: np.minimum.reduce(lanes, 1),
-    "max": lambda lanes: np.maximum.reduce(lanes, 1),
-    "and": lambda lanes: np.bitwise_and.reduce(lanes, 1),
-    "or": lambda lanes: np.bitwise_or.reduce(lanes, 1),
-}
+def active_mask(r: Routine) -> None:
+    r.write(r.operands[0], r.active.repeat(WARP))
+
+
+def transpose(r: Routine) -> None:
+    """`movmatrix`."""
+    target, source = r.operands
+    r.require()
+    r.write(target, transposed(r.read(source, "u32")))

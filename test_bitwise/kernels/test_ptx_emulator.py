@@ -3,47 +3,14 @@
 import numpy as np
 import pytest
 
-pytest.importorskip("triton", reason="needs the `gpu` extra")
-
-from sutro_check.kernels.emulator import Fault, emulate
-from sutro_check.kernels.mlp.device import phases
-from sutro_check.kernels.plan import Blank, Launch, Plan
-from sutro_check.tiers import Tier
+from sutro_check.kernels.emulator import Fault, Unsupported
+from sutro_check.testing.ptx import THREADS, run
 
 pytestmark = pytest.mark.fast
 
-THREADS = 64
 THREAD = np.arange(THREADS)
 LANE = THREAD % 32
 NEGATIVE_ZERO, ONE = 0x80000000, 0x3F800000
-
-# %cell is the thread's word of shared memory. %data is a buffer of zeros, and %r is returned.
-PROGRAM = """
-.entry snippet(.param .u64 snippet_param_0, .param .u64 snippet_param_1) {{
-    .shared .align 16 .b8 cells[1024];
-    ld.param.u64 %data, [snippet_param_0];
-    ld.param.u64 %out, [snippet_param_1];
-    mov.u32 %t, %tid.x;
-    mov.u32 %r, 0;
-    mad.lo.u32 %cell, %t, 4, cells;
-    setp.eq.u32 %first_thread, %t, 0;
-    setp.eq.u32 %first_block, %ctaid.x, 0;
-    {};
-    mad.lo.u32 %id, %ctaid.x, 64, %t;
-    mad.wide.u32 %place, %id, 4, %out;
-    st.global.u32 [%place], %r;
-    ret;
-}}
-"""
-
-
-def run(lines, blocks=1):
-    """A Triton kernel with two pointers lends its launch, and `edit` replaces its code."""
-    buffers = {"data": np.zeros(8, np.uint32), "out": Blank((blocks * THREADS,), np.uint32)}
-    launch = Launch(phases.copy, {"source": "data", "target": "out", "words": 1}, (blocks,), 2)
-    plan = Plan(Tier("tiny", 1, 1, 1), buffers, [launch], ["out"])
-    inputs = [np.zeros(blank.shape, blank.dtype) for blank in plan.inputs.values()]
-    return emulate(plan, inputs, edit=lambda _: PROGRAM.format(lines))["out"]
 
 
 @pytest.mark.parametrize(
@@ -134,19 +101,20 @@ def test_instructions_compute_what_the_ptx_manual_says(lines, result):
 @pytest.mark.parametrize(
     "line",
     [
-        "add.rz.f32 %r, %t, %t",
-        "add.rn.bf16 %r, %t, %t",
+        "add.rz.f64 %d, %d, %d",
+        "add.f32 %r, %t",
+        "mov.u32 5, %t",
+        "mov.u32 %r, %undeclared",
+        "cvt.rn.satfinite.e4m3x2.f32 %h, %t, %t",
         "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%r}, {%t}, {%t}, {%r}",
-        "wgmma.wait_group.sync.aligned 1",
-        "ld.global.u8 %r, [%data]",
+        "mbarrier.init.shared.b64 [%cell], 1",
         "bar.sync 1",
-        "trap",
+        "call.uni malloc",
         "mov.u32 %r, %clock",
-        "fma.rn.f64 %d, %d, %d, %d",
     ],
 )
 def test_an_instruction_that_is_not_implemented_is_never_skipped(line):
-    with pytest.raises(NotImplementedError, match=line.split()[0]):
+    with pytest.raises(Unsupported, match=line.split()[0]):
         run(line)
 
 
@@ -210,7 +178,7 @@ def test_a_block_can_wait_for_anothers_result():
     [{"barrier": ""}, {"release": "relaxed"}, {"acquire": "relaxed"}, {"second_barrier": ""}],
 )
 def test_blocks_race_without_a_barrier_a_release_an_acquire_and_a_barrier(flaw):
-    with pytest.raises(Fault, match="race with an earlier write"):
+    with pytest.raises(Fault, match="race with an earlier (write|read)"):
         run(hand_over(**flaw), blocks=2)
 
 
@@ -222,7 +190,7 @@ def test_blocks_race_without_a_barrier_a_release_an_acquire_and_a_barrier(flaw):
         ("st.shared.u32 [%cell+772], 1", "out of bounds, by thread 63"),
         ("ld.global.v2.u32 {%a, %r}, [%data+4]", "misaligned"),
         ("ld.shared.u32 %r, [%cell]", "nothing has written"),
-        ("ld.global.u32 %r, [%out]", "nothing has written"),
+        ("mad.wide.u32 %d, %t, 4, %out; ld.global.u32 %r, [%d]", "nothing has written"),
         ("st.shared.b16 [%cell], 1; ld.shared.u32 %r, [%cell]", "nothing has written"),
         ("st.shared.b16 [cells+2], %t", "race with an earlier write, by thread 1"),
         ("st.global.u32 [%data], %t", "race with an earlier write, by thread 1"),

@@ -70,4 +70,5 @@ def test_a_product_races_with_a_write_until_it_is_waited_for():
 
 
 def test_a_product_has_no_result_until_it_is_waited_for():
-    assert not np.array_equal(on_an_h100(WAIT, ""), on_an_h100(WAIT, WAIT), equal_nan=True)
+    with pytest.raises(Fault, match="product that has not been waited for"):
+        on_an_h100(WAIT, "")
