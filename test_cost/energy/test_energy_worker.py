@@ -33,7 +33,9 @@ def measured(runner, plan="standard"):
 @pytest.fixture(scope="module")
 def measure_with(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("faults")
-    with Runner(load(entry.write(scratch / "entry", scratch / "fault")), Allowance()) as runner:
+    with Runner(
+        load(entry.write(scratch / "entry", scratch / "fault")), Allowance(packages=scratch)
+    ) as runner:
 
         def measure(fault, plan="standard"):
             (scratch / "fault").write_text(fault)
@@ -87,7 +89,7 @@ def test_a_task_that_waits_for_the_card_is_told_why_it_cannot_be_measured(measur
 
 def test_under_an_accuracy_claim_the_graph_must_still_follow_its_inputs(tmp_path):
     folder = entry.write(tmp_path / "entry", tmp_path / "fault", claim="accuracy")
-    with Runner(load(folder), Allowance()) as runner:
+    with Runner(load(folder), Allowance(packages=tmp_path)) as runner:
         (tmp_path / "fault").write_text("one label off")
         assert not checks.failures(measured(runner))
         (tmp_path / "fault").write_text("stale queries")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import signal
 import subprocess
 import threading
@@ -12,7 +13,7 @@ import pytest
 
 from sutro_check import gridmodel
 from sutro_check.base import layout
-from sutro_check.errors import LearnerError
+from sutro_check.errors import UnavailableError
 from sutro_check.judge.gate import judge
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
@@ -94,14 +95,13 @@ def test_one_entrys_crash_leaves_the_others_verdicts_alone(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize("command", ["gate", "freeze"])
 def test_ending_a_command_ends_its_learners(command, number, tmp_path, temp, monkeypatch):
-    started = tmp_path / "started"
-    learner = f"def reference(*inputs): open({str(started)!r}, 'w'); time.sleep(600)"
+    learner = "def reference(*inputs): open('started', 'w'); time.sleep(600)"
     monkeypatch.setenv("TMPDIR", str(temp))
     words = entries.command(command, make_entry(tmp_path / "entry", learner))
     # A shell ignores SIGINT in what it runs in the background, and children inherit that.
     heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(words, stderr=subprocess.DEVNULL, preexec_fn=heed_ctrl_c) as process:
-        while not started.exists() and process.poll() is None:
+        while not glob.glob(f"{temp}/*/*/work/started") and process.poll() is None:  # noqa: PTH207
             time.sleep(0.05)
         assert workers_using(temp)
         process.send_signal(number)
@@ -119,7 +119,7 @@ def test_a_job_that_starts_as_its_worker_closes_leaves_no_file(tmp_path, temp, m
         write(*arguments)
 
     monkeypatch.setattr(source, "write", close_meanwhile)
-    with contextlib.suppress(LearnerError), worker.job("a late job", LIMITS):
+    with contextlib.suppress(UnavailableError), worker.job("a late job", LIMITS):
         pass
     closing.join()
     assert [*temp.iterdir()] == []

@@ -6,11 +6,18 @@ from pathlib import Path
 
 import platformdirs
 
+JUDGES_COMPILED_VARIABLE = "SUTRO_JUDGES_COMPILED"
+"""In a learner's environment, this names the judge's `numba_folder`, which it can only read."""
+
 
 def cache_folder() -> Path:
     """Where downloads, resized tables and compiled code are kept. Safe to delete."""
     folder = os.environ.get("SUTRO_CACHE_DIR") or platformdirs.user_cache_dir("sutro-check")
     return Path(folder).expanduser().absolute()
+
+
+def numba_folder() -> Path:
+    return cache_folder() / "compiled" / "jit"
 
 
 def can_write_in(folder: Path) -> bool:

@@ -15,13 +15,16 @@ from types import ModuleType
 from typing import Any
 
 from sutro_check.base import wire
-from sutro_check.errors import InputError, UnavailableError
+from sutro_check.errors import InputError, NotCheckedError, UnavailableError
 from sutro_check.keywords import call_with_params
-from sutro_check.run.worker.footprint import Recorder
-from sutro_check.run.worker.messages import Call, Fork, Reply
+from sutro_check.run.sandbox.paths import TABLE
+from sutro_check.run.worker import caches, preload
+from sutro_check.run.worker.messages import Call, Fault, Fork, Reply
 from sutro_check.tiers import Tier
 
 DUMP_SIGNAL = signal.SIGUSR1
+FOLDERS = ("work", "home", "tmp")
+"""The judge makes these in the job's folder, beside `source`."""
 
 
 @dataclass
@@ -52,25 +55,24 @@ def serve(request: Fork, judge: socket.socket) -> None:
     _reseed()
     faulthandler.enable()
     faulthandler.register(DUMP_SIGNAL)
-    learner, recorder, own_id = Learner(request.tier, request.params), Recorder(folder), os.getpid()
+    learner, imports = Learner(request.tier, request.params), preload.Imports(folder / "source")
+    own_id = os.getpid()
     while True:
         call = wire.receive(judge, Call)
         try:
             value = pkgutil.resolve_name(call.function)(learner, **call.arguments)
-            reply = wire.encode(Reply("returned", value, recorder.footprint()))
+            reply = wire.encode(Reply(None, value, imports.new()))
         except BaseException as error:
-            reply = wire.encode(_failure(error, folder, recorder))
+            reply = wire.encode(Reply(*_failure(error, folder), imports.new()))
         if os.getpid() != own_id:  # the learner forked, and both halves came back
             return
         judge.sendall(reply)
 
 
 def _move_into(folder: Path) -> None:
-    for name in ("work", "home", "tmp"):
-        (folder / name).mkdir()
     os.chdir(folder / "work")
-    os.environ.update(HOME=str(folder / "home"), TMPDIR=str(folder / "tmp"))
-    tempfile.tempdir = None
+    os.environ.update(caches.variables(folder), HOME=str(folder / "home"))
+    os.environ["TMPDIR"] = tempfile.tempdir = str(folder / "tmp")
     sys.path.insert(0, str(folder / "source"))
     sys.argv = ["learner.py"]
 
@@ -83,17 +85,17 @@ def _reseed() -> None:
         sys.modules["torch"].default_generator.seed()
 
 
-def _failure(error: BaseException, folder: Path, recorder: Recorder) -> Reply:
-    footprint = recorder.footprint()
+def _failure(error: BaseException, folder: Path) -> tuple[Fault, str]:
+    if isinstance(refusal := error.__context__, PermissionError) and refusal.filename == str(TABLE):
+        return "learner", f"it opens {TABLE.name}, which holds the test labels: {refusal.strerror}"
     if isinstance(error, UnavailableError):
-        return Reply("unavailable", str(error), footprint)
+        return "not checked" if isinstance(error, NotCheckedError) else "machine", str(error)
     if isinstance(error, ModuleNotFoundError):
         advice = "install it, and name its package in requirements.txt"
-        return Reply("unavailable", f"needs the module {error.name!r}: {advice}", footprint)
+        return "machine", f"needs the module {error.name!r}: {advice}"
     if isinstance(error, InputError):
-        return Reply("raised", str(error), footprint)
+        return "learner", str(error)
     report = traceback.TracebackException.from_exception(error)
     while report.stack and not report.stack[0].filename.startswith(str(folder)):
         del report.stack[0]  # the worker's own frames
-    text = "".join(report.format()).encode(errors="replace").decode()
-    return Reply("raised", text, footprint)
+    return "learner", "".join(report.format()).encode(errors="replace").decode()

@@ -1,28 +1,34 @@
 """The judge's side of the worker."""
 
 import contextlib
+import functools
 import os
-import re
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from sutro_check.base import wire
-from sutro_check.base.files import cache_folder
-from sutro_check.errors import LearnerError, UnavailableError
+from sutro_check.base.files import (
+    JUDGES_COMPILED_VARIABLE,
+    cache_folder,
+    can_write_in,
+    numba_folder,
+)
+from sutro_check.errors import UnavailableError
 from sutro_check.run.limits import Allowance, Limits
-from sutro_check.run.worker.messages import Call, Ending, Footprint, Fork, Order, Reply
+from sutro_check.run.worker import caches, child, preload
+from sutro_check.run.worker.job import Job, no_room
+from sutro_check.run.worker.messages import Fork, Start
 from sutro_check.submission import manifest, source
 from sutro_check.tiers import Tier
+
+__all__ = ["Job", "Worker"]
 
 # Only these reach a learner: the rest may hold tokens, or say where the test labels are.
 _PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "PATH", "PYTHONUSERBASE", "TZ", "USER")
@@ -38,78 +44,16 @@ _PASSED_PREFIXES = (
     "TRITON_",
 )
 _THREAD_COUNTS = ("MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-_KEEPER_PATIENCE_S = 60
-_MESSAGE_CHARACTERS = 6_000
-_OWN_FRAMES = re.compile(
-    r'  File "[^"]*/keywords.py", line \d+ in call_with_params\n(  File .*\n)*'
-)
-"""The end of a stack dump, from where the worker called the learner."""
-
-
-class Job:
-    """One fresh process with the submission's source, ready to run `tasks`."""
-
-    def __init__(
-        self, title: str, learner: socket.socket, keeper: socket.socket, folder: Path, time_s: float
-    ) -> None:
-        self.footprint = Footprint()
-        self._title, self._folder, self._time_s = title, folder, time_s
-        self._learner, self._keeper = learner, keeper
-
-    def call(self, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
-        """`task(learner, **arguments)` in the job's process, with its result checked for type."""
-        try:
-            self._learner.settimeout(self._time_s)
-            wire.send(self._learner, Call(f"{task.__module__}:{task.__name__}", arguments))
-            reply = wire.receive(self._learner, Reply, time.monotonic() + self._time_s)
-            self.footprint = reply.footprint
-            if reply.outcome == "returned":
-                return msgspec.convert(reply.value, returns)
-        except TimeoutError:
-            cause = f"ran past the time limit of {self._time_s:g} s (--time-limit)"
-            raise self._error(cause, self.end("dump stack and end").printed) from None
-        except (EOFError, ConnectionError):
-            ending = self.end()
-            raise self._error(ending.cause or "was ended", ending.printed) from None
-        except (ValueError, msgspec.ValidationError) as error:
-            raise self._error(f"broke the worker's channel: {error}") from None
-        message = str(reply.value)
-        if reply.outcome == "unavailable":
-            raise UnavailableError(f"{self._title} {message}"[:_MESSAGE_CHARACTERS])
-        raise self._error("failed", message)
-
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Every process of the job is stopped meanwhile."""
-        self._order("pause")
-        try:
-            yield
-        finally:
-            self._order("resume")
-
-    def end(self, order: Order = "end") -> Ending:
-        """Returns once no process of the job is left."""
-        return self._order(order) or Ending(None, "")
-
-    def _order(self, order: Order) -> Ending | None:
-        with contextlib.suppress(OSError):  # the keeper may have ended the job, and said why
-            wire.send(self._keeper, order)
-        try:
-            deadline = time.monotonic() + _KEEPER_PATIENCE_S
-            answer: Ending | None = wire.receive(self._keeper, Ending | None, deadline)
-        except (EOFError, OSError):
-            return None
-        return answer
-
-    def _error(self, cause: str, detail: str = "") -> LearnerError:
-        detail = _OWN_FRAMES.sub("", detail.replace(f"{self._folder}/source/", ""))
-        detail = detail.strip()[-_MESSAGE_CHARACTERS:]
-        separator = ":\n" if "\n" in detail else ": "
-        return LearnerError(f"{self._title} {cause}{separator if detail else ''}{detail}")
+_SOURCE_TIME = (1e9, 1e9)
+"""Every copy of the source has this date, since Python and numba check their caches against it."""
 
 
 class Worker:
-    """Starts jobs for one submission, from any thread. Close it when done."""
+    """Starts jobs for one entry, from any thread. Close it when done.
+
+    `files` is the entry's source, and a task finds its functions in `learner.py`. Its jobs can't
+    read what is `hidden`, such as the folder that the files came from.
+    """
 
     def __init__(
         self,
@@ -119,56 +63,83 @@ class Worker:
         allowance: Allowance,
         hidden: Sequence[Path] = (),
     ) -> None:
-        self._files, self._tier, self._params = files, tier, params
-        self.sandbox: list[str] = []
-        self.side_by_side = True
-        self._lock = threading.Lock()
+        self._files = {name: files[name] for name in files if name != manifest.FILE_NAME}
+        self._tier, self._params, self._packages = tier, params, allowance.packages
+        self._lock = threading.RLock()
+        self._mechanisms: list[str] | None = None
+        self._frozen: dict[str, caches.Frozen | None] = {}
+        self._imported: set[str] = set()
         self._preloaded: set[str] = set()
-        self._to_preload: list[str] = []
-        self._folder = Path(tempfile.mkdtemp(prefix="sutro-check-")).resolve()
+        try:
+            self._folder = Path(tempfile.mkdtemp(prefix="sutro-check-")).resolve()
+        except OSError as error:
+            raise no_room("the worker", os.environ.get("TMPDIR", "/tmp"), error.strerror) from None
+        can_write_in(numba_folder())  # the sandbox can only name a folder that exists
         self._channel, theirs = socket.socketpair()
         with theirs:
-            module = [
-                "-m",
-                "sutro_check.run.worker.server",
-                str(theirs.fileno()),
-                str(self._folder),
-            ]
+            arguments = [str(theirs.fileno()), str(self._folder)]
             self._server = subprocess.Popen(
-                [sys.executable, "-P", "-u", *module],
+                [sys.executable, "-P", "-u", "-m", "sutro_check.run.worker.server", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=self._folder,
-                env=_environment(allowance.packages, one_thread=tier.draws > 1),
+                env=_environment(allowance.packages) | _thread_counts(self._files, tier),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
             )
+            data = [cache_folder(), Path(os.environ.get("SUTRO_MNIST_DIR") or cache_folder())]
+            wire.send(self._channel, Start(allowance.sandbox, _absolute(data), _absolute(hidden)))
+
+    @property
+    def sandbox(self) -> list[str]:
+        """The mechanisms that confine each job. It is empty if none works here, or is wanted."""
+        with self._lock:
+            if self._mechanisms is None:
+                try:
+                    self._mechanisms = wire.receive(self._channel, list[str])
+                except (EOFError, OSError):
+                    raise UnavailableError("the worker's server did not start") from None
+            return self._mechanisms
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether jobs that run at the same time are kept apart. If not, run one at a time."""
+        return "user" not in self.sandbox
 
     def is_warm(self, cache: str) -> bool:
-        return True  # all jobs share one compile cache
+        """Whether a warm-up has filled this compile cache, for this source and this software."""
+        frozen = self._cache(cache)
+        return frozen is not None and frozen.software == caches.software(self._packages)
 
     @contextlib.contextmanager
     def job(
         self, title: str, limits: Limits, cache: str = "import", warming: bool = False
     ) -> Iterator[Job]:
-        """`title` begins the job's error messages. The time limit is for each call."""
-        with self._lock:  # or `close` could come between, and the copy would outlive it
-            folder = Path(tempfile.mkdtemp(dir=self._folder))
-            files = self._files
-            source.write({n: files[n] for n in files if n != manifest.FILE_NAME}, folder / "source")
-            learner, keeper = self._fork(folder, limits)
-        job = Job(title, learner, keeper, folder, limits.time_s)
-        try:
-            yield job
-        finally:
-            job.end()
-            learner.close()
-            keeper.close()
-            shutil.rmtree(folder, ignore_errors=True)
-            with self._lock:
-                self._to_preload += [n for n in job.footprint.libraries if n not in self._preloaded]
-                self._preloaded.update(self._to_preload)
+        """`title` begins the job's error messages. The time limit is for each call.
+
+        The job gets a private copy of the compile cache of that name. What a `warming` job leaves
+        in its copy becomes the cache, so such a job must never be given the task's data.
+        """
+        with contextlib.ExitStack() as stack:
+            with self._lock:  # or `close` could come between, and the copy would outlive it
+                sandboxed, frozen = bool(self.sandbox), self._cache(cache)
+                try:
+                    made = tempfile.TemporaryDirectory("", "", self._folder, True)
+                    folder = Path(stack.enter_context(made))
+                    self._fill(folder, frozen)
+                except OSError as error:
+                    raise no_room(title, self._folder.parent, error.strerror) from None
+                learner, keeper = map(stack.enter_context, self._fork(folder, limits))
+            job = Job(title, (learner, keeper), folder, limits.time_s, sandboxed)
+            try:
+                yield job
+            finally:
+                job.end()
+                with self._lock:
+                    self._imported.update(preload.allowed(job.libraries))
+                    if warming:
+                        self._freeze(cache, job, folder)
 
     def close(self) -> None:
         """End every job. The server does the same by itself if the judge is killed."""
@@ -177,35 +148,82 @@ class Worker:
             self._server.wait()
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    @functools.cached_property
+    def _key(self) -> str:
+        # A warm-up with no sandbox could have read the data, so its cache serves no other.
+        return caches.key(self._files, self._tier, self._params, self.sandbox)
+
+    def _cache(self, name: str) -> caches.Frozen | None:
+        with self._lock:
+            if name not in self._frozen:
+                self._frozen[name] = frozen = caches.load(f"{self._key}-{name}")
+                self._imported.update(frozen.libraries if frozen else ())
+            return self._frozen[name]
+
+    def _freeze(self, name: str, job: Job, folder: Path) -> None:
+        software = caches.software(self._packages)
+        if job.interrupted:  # nothing is kept, but this worker is not asked to warm up again
+            self._frozen[name] = caches.Frozen({}, str(folder), [], software)
+        else:
+            self._frozen[name] = frozen = caches.freeze(folder, sorted(self._imported), software)
+            caches.save(f"{self._key}-{name}", frozen)
+
+    def _fill(self, folder: Path, frozen: caches.Frozen | None) -> None:
+        for name in child.FOLDERS:
+            (folder / name).mkdir()
+        source.write(self._files, folder / "source")
+        for name in self._files:
+            os.utime(folder / "source" / name, _SOURCE_TIME)
+        if frozen:
+            frozen.copy_to(folder)
+
     def _fork(self, folder: Path, limits: Limits) -> tuple[socket.socket, socket.socket]:
         (learner, its_end), (keeper, keepers_end) = socket.socketpair(), socket.socketpair()
         with its_end, keepers_end:
-            request = Fork(str(folder), self._tier, self._params, limits, self._to_preload)
-            self._to_preload = []
+            libraries = sorted(self._imported - self._preloaded)
+            self._preloaded.update(libraries)
+            request = Fork(str(folder), self._tier, self._params, limits, libraries)
             try:
+                self._channel.settimeout(None)
                 socket.send_fds(self._channel, [b"+"], [its_end.fileno(), keepers_end.fileno()])
                 wire.send(self._channel, request)
             except OSError:
-                raise LearnerError("the worker's server was killed") from None
+                learner.close()
+                keeper.close()
+                raise UnavailableError("the worker's server was killed") from None
         return learner, keeper
 
 
-def _environment(packages: Path | None, one_thread: bool) -> dict[str, str]:
+def _absolute(paths: Sequence[Path | str]) -> list[str]:
+    return [str(Path(path).expanduser().absolute()) for path in paths]
+
+
+def _environment(packages: Path | None) -> dict[str, str]:
     passed = {
         name: value
         for name, value in os.environ.items()
-        if name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES)
+        if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES))
+        and not name.endswith(("_CACHE_DIR", "TRITON_HOME"))  # each job has its own
     }
-    paths = filter(None, [str(packages or ""), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
-    cache = cache_folder()
+    paths = [str(packages or ""), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     return {
         **passed,
-        # Draws run side by side, and a thread count that follows the machine can change bits.
-        **dict.fromkeys(_THREAD_COUNTS if one_thread else (), "1"),
         "PYTHONHASHSEED": "0",
-        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in paths),
+        "PYTHONPATH": os.pathsep.join(_absolute([path for path in paths if path])),
         "PYTHONUTF8": "1",
-        "SUTRO_CACHE_DIR": str(cache),
-        "TORCHINDUCTOR_CACHE_DIR": str(cache / "compiled" / "inductor"),
-        "TRITON_CACHE_DIR": str(cache / "compiled" / "triton"),
+        "SUTRO_CACHE_DIR": str(cache_folder()),
+        JUDGES_COMPILED_VARIABLE: str(numba_folder()),
+        # Both would be paid for in every job, even one that finds all that it needs compiled.
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
     }
+
+
+def _thread_counts(files: Mapping[str, bytes], tier: Tier) -> dict[str, str]:
+    """Draws run side by side, and a thread count that follows the machine can change bits."""
+    counts = dict.fromkeys(_THREAD_COUNTS if tier.draws > 1 else (), "1")
+    # numba's variable is also the most that `numba.set_num_threads` will accept.
+    code = b"".join(content for name, content in files.items() if name.endswith(".py"))
+    if b"numba" in code and b"set_num_threads" in code:
+        counts["NUMBA_NUM_THREADS"] = str(max(64, os.cpu_count() or 1))
+    return counts

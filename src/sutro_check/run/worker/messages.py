@@ -7,6 +7,19 @@ import msgspec
 from sutro_check.run.limits import Limits
 from sutro_check.tiers import Tier
 
+Fault: TypeAlias = Literal["learner", "limit", "machine", "not checked"]
+"""Why a job failed. It picks the error that the judge raises."""
+
+
+class Start(msgspec.Struct):
+    """Judge to server, once. The server answers with the sandbox's mechanisms."""
+
+    sandbox: bool
+    data: list[str]
+    """Folders that hold data sets."""
+    hidden: list[str]
+    """Other paths that a learner must not read."""
+
 
 class Fork(msgspec.Struct):
     """Judge to server: start a job."""
@@ -20,8 +33,14 @@ class Fork(msgspec.Struct):
     """Libraries that earlier jobs imported, for the server to import once for all later ones."""
 
 
-Order: TypeAlias = Literal["pause", "resume", "dump stack and end", "end"]
-"""Judge to keeper. The first two are acknowledged with None, the others with an `Ending`."""
+class TimeUsed(msgspec.Struct):
+    """Judge to keeper: how many seconds has the job used since this `time.monotonic`?"""
+
+    since: float
+
+
+Order: TypeAlias = Literal["pause", "resume", "dump stack and end", "end"] | TimeUsed
+"""Judge to keeper. The answer is an `Ending` if the job is over, and otherwise None or seconds."""
 
 
 class Ending(msgspec.Struct):
@@ -29,7 +48,8 @@ class Ending(msgspec.Struct):
 
     cause: str | None
     """Why the job ended, if not by the judge's order."""
-    printed: str
+    fault: Fault = "learner"
+    printed: str = ""
     """The last of what it printed."""
 
 
@@ -40,18 +60,11 @@ class Call(msgspec.Struct):
     arguments: dict[str, Any]
 
 
-class Footprint(msgspec.Struct):
-    """What a job has touched outside its own folders."""
-
-    libraries: list[str] = []
-    files_read: list[str] = []
-    files_written: list[str] = []
-
-
 class Reply(msgspec.Struct):
     """Learner to judge."""
 
-    outcome: Literal["returned", "raised", "unavailable"]
+    fault: Fault | None
     value: Any
     """The function's result, or else the message."""
-    footprint: Footprint
+    libraries: list[str]
+    """Those that it has imported, and that the server could import in advance."""

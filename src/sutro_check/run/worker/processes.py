@@ -1,14 +1,44 @@
 """Finding, weighing and ending everything that this process has started."""
 
+import bisect
 import contextlib
 import ctypes
 import os
 import signal
 import sys
+import time
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+
+
+class Clock:
+    """The time that a job has used: its processor time, and the time that it chose to sleep.
+
+    What is left of the wall time, it spent waiting for a processor or a disk.
+    """
+
+    def __init__(self) -> None:
+        self._times, self._used_s = [time.monotonic()], [0.0]
+        self._processor_s = 0.0
+
+    def read(self, tree: list[psutil.Process]) -> None:
+        now, busy = time.monotonic(), False
+        processor_s = sum(os.times()[2:4])  # of the orphans that ended in this process's care
+        for process in tree:
+            with contextlib.suppress(psutil.Error), process.oneshot():
+                processor_s += sum(process.cpu_times()[:4])  # with its children that have ended
+                busy |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+        worked_s = max(processor_s - self._processor_s, 0)
+        used_s = worked_s if worked_s or busy else now - self._times[-1]
+        self._processor_s = processor_s
+        self._times.append(now)
+        self._used_s.append(self._used_s[-1] + used_s)
+
+    def used_since(self, moment: float) -> float:
+        before = max(bisect.bisect(self._times, moment) - 1, 0)
+        return self._used_s[-1] - self._used_s[before]
 
 
 def adopt_orphans() -> None:
@@ -37,11 +67,20 @@ def reap() -> dict[int, int]:
 
 
 def kill_descendants() -> None:
-    while alive := descendants():
-        signal_all(alive, signal.SIGKILL)
-        with contextlib.suppress(ChildProcessError):
-            os.wait()
+    while _has_children():
+        signal_all(descendants(), signal.SIGKILL)
+        os.wait()
         reap()
+
+
+def _has_children() -> bool:
+    """Much faster than `descendants`, which reads about every process on the machine."""
+    try:
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
 
 
 def use_more_than(processes: list[psutil.Process], limit_bytes: float) -> bool:

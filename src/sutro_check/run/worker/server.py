@@ -1,51 +1,50 @@
 """The warm interpreter that jobs are forked from. Run as `python -m … CHANNEL_FD TEMP_FOLDER`."""
 
 import contextlib
-import gc
-import importlib
 import os
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 from sutro_check.base import wire
-from sutro_check.run.worker import keeper, processes
-from sutro_check.run.worker.messages import Fork
+from sutro_check.base.files import JUDGES_COMPILED_VARIABLE
+from sutro_check.run.sandbox import confine
+from sutro_check.run.worker import keeper, preload, processes
+from sutro_check.run.worker.messages import Fork, Start
 
 
-def serve(channel: socket.socket) -> None:
+def serve(channel: socket.socket, folder: Path) -> None:
     """Fork a keeper for each request, until the judge hangs up or dies."""
+    sandbox = _sandbox(wire.receive(channel, Start), folder)
+    wire.send(channel, sandbox.mechanisms)
     while descriptors := socket.recv_fds(channel, 1, 2)[1]:
         to_learner, to_keeper = (socket.socket(fileno=number) for number in descriptors)
         request = wire.receive(channel, Fork)
-        _preload(request.preload)
+        preload.load(request.preload)
         processes.reap()
         if os.fork() == 0:
             try:
                 channel.close()
-                keeper.keep(request, to_keeper, to_learner)
+                keeper.keep(request, sandbox, to_keeper, to_learner)
             finally:
                 os._exit(0)
         to_learner.close()
         to_keeper.close()
 
 
-def _preload(libraries: list[str]) -> None:
-    for name in libraries:
-        with contextlib.suppress(Exception):  # the job that needs it will say what is wrong
-            importlib.import_module(name)
-    if "numba" in libraries:
-        from numba.core.registry import cpu_target
-
-        cpu_target.target_context.refresh()  # or each fork spends its first call on this
-    gc.freeze()  # a collection in a fork would copy every page that it looks at
+def _sandbox(start: Start, folder: Path) -> confine.Sandbox:
+    if not start.sandbox:
+        return confine.Sandbox()
+    data, hidden = ([Path(path) for path in paths] for paths in (start.data, start.hidden))
+    return confine.choose(data, hidden, [Path(os.environ[JUDGES_COMPILED_VARIABLE])], folder)
 
 
 if __name__ == "__main__":
     processes.adopt_orphans()
     try:
         with contextlib.suppress(EOFError, ConnectionError):
-            serve(socket.socket(fileno=int(sys.argv[1])))
+            serve(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))
     finally:
         processes.kill_descendants()
         shutil.rmtree(sys.argv[2], ignore_errors=True)

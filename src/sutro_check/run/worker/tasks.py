@@ -41,7 +41,7 @@ def build_grid(learner: Learner) -> bytes:
         return json.dumps(program).encode()
     if not isinstance(program, gridmodel.Program):
         raise InputError(f"it returned {type(program).__name__}, not a grid program")
-    return gridmodel.dumps(program)
+    return gridmodel.dumps(program, lines=True)
 
 
 def as_arrays(returned: Any) -> Outputs:

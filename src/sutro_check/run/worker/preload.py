@@ -1,0 +1,78 @@
+"""Libraries that the server imports once, so that each job need not.
+
+Only listed libraries are preloaded. An import that opened CUDA would leave every later fork unable
+to use it, as `torch.utils.cpp_extension` does, and one that noted a folder would note the server's.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from sutro_check import standin
+from sutro_check.run.sandbox import paths
+
+_ALLOWED = re.compile(
+    r"llvmlite\.binding|numba|numpy\.(fft|linalg|ma|random)|sympy|torch|triton(\.language)?"
+    r"|(scipy|sklearn)(\.[a-z]\w*)?"
+    r"|sutro_check\.(gridmodel|kernels|reference|standin)(\.\w+)*"
+)
+_ALLOWED_WITH_NO_CARD = ("torch._dynamo",)
+"""`torch.optim` imports this, which takes seconds. Nothing promises that it leaves CUDA alone."""
+
+
+def allowed(names: Iterable[str]) -> list[str]:
+    no_card = not any(device.name.startswith(("nvidia", "dxg")) for device in paths.devices())
+    extra = _ALLOWED_WITH_NO_CARD if no_card else ()
+    return sorted(name for name in names if _ALLOWED.fullmatch(name) or name in extra)
+
+
+def load(names: list[str]) -> None:
+    """In the server."""
+    for name in allowed(names):
+        with contextlib.suppress(Exception):  # the job that needs it will say what is wrong
+            importlib.import_module(name)
+    with contextlib.suppress(Exception):  # each fork would spend its first call on these
+        if "numba" in names:
+            importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
+        if "sutro_check.standin.installation" in names:
+            standin.warm()
+    gc.freeze()  # a collection in a fork would copy every page that it looks at
+
+
+class Imports:
+    """In a job: what it has imported, up to the first environment variable that its source sets.
+
+    A library that is imported after that may read the setting, so it can't be preloaded.
+    """
+
+    def __init__(self, source: Path) -> None:
+        self._source = str(source)
+        self._reported = set(sys.modules)
+        self._before_a_setting: set[str] | None = None
+        for name in ("putenv", "unsetenv"):  # `os.environ` calls these
+            setattr(os, name, self._watching(getattr(os, name)))
+
+    def new(self) -> list[str]:
+        """The preloadable libraries that have not been reported yet."""
+        names = (self._before_a_setting or sys.modules.keys()) - self._reported
+        self._reported |= names
+        return allowed(names) if names else []
+
+    def _watching(self, change: Callable[..., None]) -> Callable[..., None]:
+        def watched(*arguments: Any) -> None:
+            files = (
+                frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1))
+            )
+            caller = next((name for name in files if not name.startswith("<frozen")), "")
+            if self._before_a_setting is None and caller.startswith(self._source):
+                self._before_a_setting = set(sys.modules)
+            change(*arguments)
+
+        return watched
