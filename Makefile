@@ -36,7 +36,7 @@ CARD_ENTRIES := $(notdir $(patsubst %/learner.py,%,\
 	$(shell grep -l '^def gpu(' src/sutro_check/suite/submissions/*/learner.py)))
 CARD_STEPS := h32-mlp.rules times.benchmark h32-mlp.energy kernels.tests \
 	$(foreach entry,$(filter-out h32-mlp,$(CARD_ENTRIES)),$(entry).rules $(entry).energy) \
-	h32-mlp.baseline qda.baseline
+	h32-mlp.baseline qda.baseline h32-mlp.confirmed
 CARD_CODE := $(shell find kernels reference src/sutro_check submissions -name '*.py')
 ON_CARD := $(BIN)/pytest -m gpu $(CARD_OPTIONS) -k "not measure"
 
@@ -48,6 +48,9 @@ $(CARD)/%.rules: $(CARD_CODE)
 
 $(CARD)/%.energy: $(CARD_CODE)
 	$(call step,$(BIN)/sutro-check measure submissions/$* $(CARD_OPTIONS))
+
+$(CARD)/%.confirmed: $(CARD_CODE)
+	$(call step,$(BIN)/pytest -m gpu $(CARD_OPTIONS) -k measure --submission=submissions/$*)
 
 $(CARD)/times.benchmark: $(CARD_CODE)
 	$(call step,$(ON_CARD) --benchmark-only test_cost)

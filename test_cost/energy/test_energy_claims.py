@@ -304,8 +304,26 @@ def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_car
 
 
 @pytest.mark.slow
-def test_rules_measure_before_any_other_test_opens_cuda_in_the_judge():
-    listed = suite("test_cost", "-m", "gpu", "--collect-only", "-q")
+def test_a_gpu_run_that_measured_no_energy_does_not_exit_with_0(tmp_path, with_a_card):
+    with_a_card(mig=True)
+    folder = entry.write(tmp_path / "entry", tmp_path / "no fault")
+    (tmp_path / "one_entry.py").write_text(
+        "from pathlib import PosixPath\nfrom sutro_check.base import layout\n"
+        f"layout.shipped_entries = lambda: { {'entry': folder}!r}\n"
+    )
+    run = gpu_rules("-p", "one_entry")
+    assert (run.returncode, "failed" in run.stdout) == (1, False), run.stdout
+    assert "no energy was measured: the card is split by MIG" in run.stdout
+
+
+@pytest.mark.slow
+def test_gpu_tests_collect_without_the_dev_extra_and_the_rules_come_first(tmp_path, monkeypatch):
+    """Any other GPU test opens CUDA in the judge, which would spoil a rule's measurement."""
+    (tmp_path / "no_dev.py").write_text(
+        "import sys\nsys.modules.update(dict.fromkeys(['build', 'mypy', 'sklearn', 'yaml']))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    listed = suite("-p", "no_dev", "-m", "gpu", "--collect-only", "-q")
     assert listed.returncode == 0, listed.stdout
     is_rule = ["/rules/" in line for line in listed.stdout.splitlines() if "::" in line]
     assert set(is_rule) == {True, False}

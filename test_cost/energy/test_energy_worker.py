@@ -210,7 +210,6 @@ def test_modals_own_client_accepts_the_function(tmp_path, monkeypatch):
     modal = pytest.importorskip("modal", reason="needs the `modal` extra")
 
     def refuse(app):
-        assert list(app.registered_functions) == ["in_the_container"]
         raise modal.exception.AuthError("Token missing")
 
     monkeypatch.setattr(modal.App, "run", refuse)

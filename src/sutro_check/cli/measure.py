@@ -6,6 +6,7 @@ from typing import Annotated, cast
 import typer
 
 from sutro_check.base import layout
+from sutro_check.cli.maintainer import NoSandbox
 from sutro_check.cli.options import Folder, MemoryLimit, TimeLimit
 
 
@@ -28,31 +29,34 @@ def measure(
     ] = False,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
+    no_sandbox: NoSandbox = False,
 ) -> None:
     """Measure GPU time and energy, and add the raw readings to the evidence."""
     from sutro_check.cli.progress import running
     from sutro_check.energy import claims, procedure, readings, rented, store
     from sutro_check.evidence import chain
+    from sutro_check.submission.folder import load
     from sutro_check.views.terminal import show_measurement
 
     folder = layout.writable(folder)
     with chain.writing(folder):
         stored = store.read(folder)
-        with running(folder, time_limit, memory_limit) as runner:
-            procedure.require_gpu_function(runner)
-            if not modal:
-                with procedure.taking_the_card(runner) as telemetry:
-                    taken = procedure.measure(
-                        runner, telemetry, cast(readings.Schedule, schedule.value)
-                    )
-        if modal:  # it shows progress of its own
+        if modal:  # the entry is not even imported here, so this machine needs no torch
             given = {"plan": schedule, "time-limit": time_limit, "memory-limit": memory_limit}
             options = [f"--{name}={value}" for name, value in given.items() if value]
-            step = rented.measure(runner.submission, stored, options)
+            submission = load(folder)
+            step = rented.measure(submission, stored, options)
         else:
-            step = store.add(folder, stored, taken)
+            with (
+                running(folder, time_limit, memory_limit, sandbox=not no_sandbox) as runner,
+                procedure.taking_the_card(runner) as telemetry,
+            ):
+                taken = procedure.measure(
+                    runner, telemetry, cast(readings.Schedule, schedule.value)
+                )
+            submission, step = runner.submission, store.add(folder, stored, taken)
     own = claims.pooled([step.record])
-    [claim] = [c for c in claims.of([*stored, step], runner.submission) if c.card == own.card]
+    [claim] = [c for c in claims.of([*stored, step], submission) if c.card == own.card]
     show_measurement(
         own, None if (claim.energy_mj, claim.reason) == (own.energy_mj, own.reason) else claim
     )

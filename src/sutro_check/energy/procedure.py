@@ -34,15 +34,11 @@ class CaptureError(LearnerError):
     """`gpu` runs, but not in a CUDA graph. Only a measurement needs it to."""
 
 
-def require_gpu_function(runner: Runner) -> None:
-    if "gpu" not in runner.implementations():
-        raise InputError("there is nothing to measure: the entry's learner.py has no gpu()")
-
-
 @contextlib.contextmanager
 def taking_the_card(runner: Runner) -> Iterator[Telemetry]:
     """Lock the card that the entry's `gpu` runs on, and check that it can be measured now."""
-    require_gpu_function(runner)
+    if "gpu" not in runner.implementations():
+        raise InputError("there is nothing to measure: the entry's learner.py has no gpu()")
     if reason := card.why_no_card():
         raise UnavailableError(f"not measured: {reason}")
     with card.exclusive(runner.progress):

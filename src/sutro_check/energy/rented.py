@@ -46,6 +46,7 @@ def measure(
 def in_the_container(entry: str, name: str, options: list[str]) -> tuple[int, str, bytes | None]:
     """Returns the command's exit status, the end of its errors, and the file if it wrote one."""
     command = [sys.executable, "-P", "-m", "sutro_check", "measure", entry, *options]
+    command.append("--no-sandbox")  # the container is the sandbox, and is used only once
     done = subprocess.run(command, stderr=subprocess.PIPE, text=True, errors="replace")
     file = Path(entry, name)
     return done.returncode, done.stderr[-6_000:], file.read_bytes() if file.exists() else None
