@@ -79,7 +79,11 @@ def host(stub, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("environment", "words"),
-    [({"CUDA_VISIBLE_DEVICES": ""}, "sees no card"), ({"CUDA_STUB_INIT": 34}, "toolkit's stub")],
+    [
+        ({"CUDA_STUB_INIT": 100}, "sees no card"),
+        ({"CUDA_STUB_INIT": 34}, "toolkit's stub"),
+        ({"CUDA_STUB_INIT": 803, "CUDA_VISIBLE_DEVICES": ""}, "hides every card"),
+    ],
 )
 def test_a_driver_with_no_card_behind_it_is_no_card(host, environment, words):
     host(**environment)

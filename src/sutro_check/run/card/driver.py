@@ -5,6 +5,7 @@ It uses the standard library alone, so that it takes milliseconds on a machine w
 
 import ctypes
 import json
+import os
 import uuid
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ class Found(NamedTuple):
 
 
 def ask() -> Found:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # a broken driver might not get so far
+        return Found(absent="CUDA_VISIBLE_DEVICES hides every card")
     try:
         cuda = ctypes.CDLL("libcuda.so.1")  # as torch loads it, so LD_LIBRARY_PATH counts
     except OSError:

@@ -1,7 +1,7 @@
 """A stub libcuda.so.1, so that Triton's real launcher and the host probe run with no card.
 
 It executes nothing. It prints a line to stderr for each launch, and has one A100 for each number
-in CUDA_VISIBLE_DEVICES. CUDA_STUB_INIT, CUDA_STUB_LOAD and CUDA_STUB_LAUNCH set the status that
+in CUDA_VISIBLE_DEVICES. CUDA_STUB_INIT and CUDA_STUB_LAUNCH set the status that
 those calls return, and CUDA_STUB_VERSION its CUDA version. CUDA_STUB_CRASH aborts a launch.
 """
 
@@ -18,10 +18,7 @@ static int setting(const char *name, int usual) {
 }
 typedef struct { unsigned grid[3], block[3], shared_bytes; } LaunchConfig;
 
-int cuInit(unsigned flags) {
-  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-  return visible && !*visible ? 100 : setting("CUDA_STUB_INIT", 0);
-}
+int cuInit(unsigned flags) { return setting("CUDA_STUB_INIT", 0); }
 int cuDriverGetVersion(int *out) { *out = setting("CUDA_STUB_VERSION", 13000); return 0; }
 int cuGetErrorString(int status, const char **out) { *out = "the stub's error"; return 0; }
 int cuDeviceGet(int *out, int ordinal) { *out = ordinal; return 0; }
@@ -34,7 +31,7 @@ int cuDeviceGetAttribute(int *out, int attribute, int device) { *out = 166912; r
 int cuCtxGetCurrent(void **out) { *out = (void *)1; return 0; }
 int cuModuleLoadData(void **out, const char *image) {
   *out = (void *)1;
-  return memcmp(image, "\177ELF", 4) ? 200 : setting("CUDA_STUB_LOAD", 0);
+  return memcmp(image, "\177ELF", 4) ? 200 : 0;
 }
 int cuModuleGetFunction(void **out, void *module, const char *name) {
   *out = strdup(name);
