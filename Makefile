@@ -33,7 +33,7 @@ card: .venv/.dev
 
 CARD := build/card
 CARD_ENTRIES := $(notdir $(patsubst %/learner.py,%,\
-	$(shell grep -l '^def gpu(' src/sutro_check/suite/submissions/*/learner.py)))
+	$(shell grep -lw '^def gpu' src/sutro_check/suite/submissions/*/learner.py)))
 CARD_STEPS := h32-mlp.rules times.benchmark h32-mlp.energy kernels.tests \
 	$(foreach entry,$(filter-out h32-mlp,$(CARD_ENTRIES)),$(entry).rules $(entry).energy) \
 	h32-mlp.baseline qda.baseline h32-mlp.confirmed
