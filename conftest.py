@@ -13,15 +13,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sutro_check.base import layout
 from sutro_check.data import tables
 from sutro_check.data.draws import accuracy_on
+from sutro_check.errors import UnavailableError
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import source_changes
+from sutro_check.judge import claims
 from sutro_check.judge.outcomes import skip
+from sutro_check.judge.pilot import note_emulation
 from sutro_check.judge.plugin import require_card
 from sutro_check.judge.result import Findings
 from sutro_check.run.runner import Runner
-from sutro_check.submission.folder import load
+from sutro_check.submission import syntax
+from sutro_check.submission.folder import LEARNER, load
 from sutro_check.submission.manifest import check_seeds
 from sutro_check.tiers import SMALL
 
@@ -84,29 +89,48 @@ def draws(submission, seeds, images):
 
 
 @pytest.fixture(scope="session")
-def runner(judge, submission):
+def compiled(submission):
+    if LEARNER in submission.files:
+        syntax.require_compilable(submission.files, LEARNER)
+
+
+@pytest.fixture(scope="session")
+def runner(judge, folder, submission, compiled, result):
+    """The gate runs a stranger's code only in a sandbox, unless it is told otherwise."""
     with Runner(submission, judge.allowance, judge.progress) as runner:
+        if LEARNER in submission.files:
+            result.sandbox = runner.worker.sandbox
+            trusted = not judge.gate or folder in layout.shipped_entries().values()
+            if judge.allowance.sandbox and not result.sandbox and not trusted:
+                raise UnavailableError(
+                    "this machine's kernel offers no sandbox, so the entry's code was not run. "
+                    "If you trust it, or can throw the machine away, add --no-sandbox"
+                )
         yield runner
 
 
 @pytest.fixture
 def implementation(request, judge, runner, result):
-    """The parameter, "reference", "grid" or "gpu", if the entry has it and it can run here."""
+    """The parameter, "reference", "grid" or "gpu", if the entry has it.
+
+    A rule that is marked `gpu` gets a real card. Any other runs `gpu` on the stand-in for CUDA.
+    """
     name = request.param
     if name not in runner.implementations():
         skip("not applicable", f"the entry has no {name} implementation")
     for each in runner.implementations():
         result.implementations.setdefault(each, Findings(runner.submission.manifest.claim(each)))
-    if (
-        runner.tier.side != SMALL.side
-        and request.node.get_closest_marker("fast")
-        and not judge.chosen
-    ):
-        request.getfixturevalue("mnist_folder")  # a fast run downloads nothing unasked
+    small = runner.tier.side == SMALL.side
+    if not judge.chosen and request.node.get_closest_marker("fast"):
+        if request.config.option.markexpr == "fast" and (name == "gpu" or not small):
+            skip("not applicable", "for a shipped entry, `-m fast` leaves this to the full run")
+        if not small:
+            request.getfixturevalue("mnist_folder")  # it downloads nothing unasked
     request.getfixturevalue("images")
-    if name == "gpu":
-        require_card()
-    return name
+    if request.node.get_closest_marker("gpu"):
+        require_card(judge.allowance)
+    yield name
+    note_emulation(runner, name, result.implementations[name])
 
 
 @pytest.fixture
@@ -121,9 +145,10 @@ def rerun(draws, runner, implementation):
 
 
 @pytest.fixture
-def on_target(draws, rerun, result, implementation):
+def on_target(runner, draws, rerun, implementation):
     """Blocks a rule that asks how an accuracy was earned, when that accuracy is too low anyway."""
-    if not accuracy_on(draws, [run.labels for run in rerun]).meets(result.accuracy_target):
+    accuracy = accuracy_on(draws, [run.labels for run in rerun])
+    if not claims.meets_target(runner, implementation, accuracy):
         skip("blocked", f"see rerun_meets_the_target[{implementation}]")
 
 

@@ -274,6 +274,7 @@ def test_every_rule_has_a_wrong_entry():
     # test_cost has the wrong measurements.
     files = [layout.suite_folder() / s for s in ENERGY.stages if not s.endswith("test_gpu.py")]
     rules = {name for path in files for name in re.findall(r"def test_(\w+)", path.read_text())}
+    rules.remove("entrys_code_runs_in_a_sandbox")  # only a machine can break it
     assert rules == {case.rule.partition("[")[0] for case in CASES.values()}
 
 

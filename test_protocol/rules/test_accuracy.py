@@ -3,7 +3,7 @@
 import pytest
 
 from sutro_check.data.draws import accuracy_on
-from sutro_check.judge import fresh, probes
+from sutro_check.judge import claims, fresh, probes
 from sutro_check.judge.outcomes import skip
 from sutro_check.judge.plugin import each_implementation
 from sutro_check.run.cases import Case
@@ -16,7 +16,7 @@ def test_rerun_meets_the_target(runner, draws, rerun, result, implementation, fi
     findings.accuracy = accuracy = accuracy_on(draws, [run.labels for run in rerun])
     if implementation == runner.first:
         result.accuracy = accuracy
-    assert accuracy.meets(result.accuracy_target), (
+    assert claims.meets_target(runner, implementation, accuracy), (
         f"{implementation} on the declared draws got {accuracy.miss(result.accuracy_target)}. "
         "Improve the learner with `sutro-check pilot`, not by trying other seeds"
     )

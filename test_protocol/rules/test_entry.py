@@ -1,14 +1,13 @@
 """Rules: the entry says what it is, and has something to run.
 
-The first two are decided by their fixtures, which raise `InputError`. Every later rule that uses
-one of those fixtures is then blocked by the same exception.
+A rule with no body is decided by its fixture, which raises an error. Every later rule that uses
+that fixture is then blocked by the same error.
 """
 
 import pytest
 
 from sutro_check.judge.outcomes import skip
-from sutro_check.submission import requirements, syntax
-from sutro_check.submission.folder import LEARNER
+from sutro_check.submission import requirements
 
 pytestmark = pytest.mark.fast
 
@@ -26,11 +25,14 @@ def test_requirements_can_be_installed_beside_the_suite(submission):
     requirements.check(submission.files)
 
 
-def test_python_files_compile(submission):
+def test_python_files_compile(compiled):
     """learner.py and the files that it imports are Python, even those that can't run here."""
-    if LEARNER not in submission.files:
-        skip("not applicable", f"the entry has no {LEARNER}")
-    syntax.require_compilable(submission.files, LEARNER)
+
+
+def test_entrys_code_runs_in_a_sandbox(runner, result):
+    """The kernel confines every run of the entry's code."""
+    if not result.sandbox:
+        skip("not applicable", "the entry has no code, is trusted, or was run with --no-sandbox")
 
 
 def test_entry_has_the_implementations_that_it_claims(submission, runner):

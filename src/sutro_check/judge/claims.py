@@ -1,10 +1,12 @@
-"""Checks an implementation's parity claim, and tells the author what to do if it does not hold."""
+"""Checks what an implementation claims, and tells the author what to do if that does not hold."""
 
 import functools
 from collections.abc import Sequence
 
 from sutro_check import gridmodel
+from sutro_check.base.accuracy import Accuracy, sampling_deviation_pp
 from sutro_check.data.draws import Draw, accuracy_on
+from sutro_check.errors import NotCheckedError
 from sutro_check.judge import parity, probes
 from sutro_check.judge.parity import Agreement
 from sutro_check.judge.result import Findings
@@ -27,10 +29,13 @@ def check(
     findings.arrays_compared, findings.arrays_missing = agreement.arrays, agreement.missing
     shrunk = _why_bits_prove_too_little(runner, implementation, agreement)
     findings.observed = "labels" if shrunk else agreement.level
+    ours, theirs = (accuracy_on(draws, [run.labels for run in runs]) for runs in (found, expected))
+    broken = ours.mean_percent < theirs.mean_percent - probes.TOLERANCE_PP
+    if (doubt := runner.doubt(implementation)) and findings.claimed != "accuracy" and not broken:
+        raise NotCheckedError(f'{doubt}, so the claim of "{findings.claimed}" needs a card')
     if agreement.supports(findings.claimed):
         return shrunk if findings.claimed == "bits" else None
-    ours, theirs = (accuracy_on(draws, [run.labels for run in runs]) for runs in (found, expected))
-    if ours.mean_percent < theirs.mean_percent - probes.TOLERANCE_PP:
+    if broken:
         remedy = (
             f"{implementation} gets {ours.mean_percent:.1f}% where {expected_name} gets "
             f"{theirs.mean_percent:.1f}%, so it has a bug: start from the first array that differs"
@@ -40,10 +45,21 @@ def check(
             f"make {implementation} agree, or change its claim under [parity] from "
             f'"{findings.claimed}" to "{agreement.level}"'
         )
-    return f"{differences(runner, implementation, agreement)}\n{remedy}"
+    return f"{_differences(runner, implementation, agreement)}\n{remedy}"
 
 
-def differences(runner: Runner, implementation: Implementation, agreement: Agreement) -> str | None:
+def meets_target(runner: Runner, implementation: Implementation, accuracy: Accuracy) -> bool:
+    """A near miss on the stand-in for CUDA is left to a card, if rounding could explain it."""
+    target = runner.submission.manifest.accuracy_target
+    near = accuracy.mean_percent > target - 3 * sampling_deviation_pp(target, accuracy.total)
+    if not accuracy.meets(target) and near and (doubt := runner.doubt(implementation)):
+        raise NotCheckedError(f"{implementation} got {accuracy.miss(target)}; but {doubt}")
+    return accuracy.meets(target)
+
+
+def _differences(
+    runner: Runner, implementation: Implementation, agreement: Agreement
+) -> str | None:
     if implementation != "grid":
         return agreement.shortfall()
     return agreement.shortfall(functools.partial(gridmodel.last_writer, runner.grid.program()))

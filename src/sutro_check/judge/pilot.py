@@ -44,6 +44,7 @@ def pilot(runner: Runner, count: int | None = None) -> Pilot:
             if name == runner.first:
                 raise
             findings.unchecked = str(error)
+        note_emulation(runner, name, findings)
     if "grid" in runner.implementations():
         result.grid = Grid.of(runner.grid.program(), runner.grid.score())
     result.pilot = result.implementations[runner.first].pilot_accuracy
@@ -51,13 +52,25 @@ def pilot(runner: Runner, count: int | None = None) -> Pilot:
 
 
 def _try(runner: Runner, name: Implementation, findings: Findings, count: int | None) -> str | None:
-    problem = None if name == runner.first else broken_claim(runner, name, findings)
-    if findings.observed in ("labels", "bits"):  # more draws would only repeat the first's figure
-        count = 1 if name == "gpu" else min(count or runner.tier.draws, runner.tier.draws)
+    problem = None
+    if name != runner.first:
+        runner.pilot(name)
+        try:
+            problem = broken_claim(runner, name, findings)
+        except NotCheckedError as error:  # it ran, so it still has an accuracy
+            findings.unchecked = str(error)
+    if name != runner.first and not problem:  # a few draws show that it works
+        count = min(count or runner.tier.draws, 2 if name == "gpu" else runner.tier.draws)
     findings.pilot_accuracy = sample_accuracy(runner, count, name)
     if findings.pilot_accuracy.mean_percent < _CHANCE_PERCENT:
         problem = "\n".join(filter(None, [advice_at_chance(runner, name), problem]))
     return problem
+
+
+def note_emulation(runner: Runner, implementation: Implementation, findings: Findings) -> None:
+    emulation = runner.code.emulation
+    if implementation == "gpu" and emulation and emulation.runs:
+        findings.emulated, findings.draws_run = True, emulation.runs
 
 
 def sample_accuracy(

@@ -27,8 +27,9 @@ _MEASURING_RULE = "gpu_measurement_here_passes_its_checks[gpu]"
 
 def for_implementations(on_the_cpu: pytest.MarkDecorator) -> pytest.MarkDecorator:
     """Run a rule on each implementation, marked `on_the_cpu` unless it will use a card."""
+    for_gpu = on_the_cpu if card.why_no_card() else pytest.mark.gpu
     cases = [
-        pytest.param(name, marks=pytest.mark.gpu if name == "gpu" else on_the_cpu)
+        pytest.param(name, marks=for_gpu if name == "gpu" else on_the_cpu)
         for name in IMPLEMENTATIONS
     ]
     return pytest.mark.parametrize("implementation", cases, indirect=True)
@@ -37,9 +38,11 @@ def for_implementations(on_the_cpu: pytest.MarkDecorator) -> pytest.MarkDecorato
 each_implementation = for_implementations(pytest.mark.slow)
 
 
-def require_card() -> None:
+def require_card(allowance: Allowance) -> None:
+    """Skip if there is no card. If there is one that does not work, the machine is at fault."""
     if reason := card.why_no_card():
         skip("not checked", reason)
+    card.require_working(allowance)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -148,7 +151,7 @@ class Judge:
                 yield
         else:
             if item.get_closest_marker("gpu"):
-                require_card()
+                require_card(self.allowance)
             yield
 
     @pytest.hookimpl(wrapper=True)

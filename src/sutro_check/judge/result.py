@@ -143,7 +143,9 @@ def verdict_of(result: Result, require_gpu: bool) -> Verdict:
     if "failed" in outcomes:
         return "fail"
     harmless = {"passed", "not applicable", *(() if require_gpu else ("not checked",))}
-    return "pass" if result.accuracy and outcomes <= harmless else "incomplete"
+    # With no other implementation to vouch for the entry, the stand-in must have checked it all.
+    vouched = any(not findings.unchecked for findings in result.implementations.values())
+    return "pass" if result.accuracy and vouched and outcomes <= harmless else "incomplete"
 
 
 def as_json(results: Sequence[Result]) -> bytes:

@@ -12,6 +12,7 @@ import pytest
 
 from sutro_check.base import wire
 from sutro_check.data.progress import DownloadBar
+from sutro_check.errors import NotCheckedError
 from sutro_check.judge.outcomes import outcome_of, skip
 from sutro_check.judge.result import Judgement, Rule, Tick
 from sutro_check.tracks import Track
@@ -60,6 +61,9 @@ class Check:
                 rule.message = f"the suite itself failed, which is a bug in it: {error!r}"
                 raise
             rule.outcome, rule.message = ending
+            if isinstance(error, NotCheckedError):
+                gpu = self.entry.judgement.result.implementations["gpu"]
+                gpu.unchecked = gpu.unchecked or rule.message
             if rule.outcome in ("failed", "incomplete"):
                 first = self.entry.reported.setdefault(error, rule.id)
                 if first != rule.id:

@@ -6,17 +6,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
-import numpy as np
-
 from sutro_check.base.arrays import Ints, Outputs
 from sutro_check.data.draws import pilot_draws
-from sutro_check.errors import InputError, UnavailableError
+from sutro_check.errors import InputError
 from sutro_check.run import card
-from sutro_check.run.cases import Case, Progress, Run, cases, checked, pilot_title
+from sutro_check.run.cases import Case, Progress, Run, cases, pilot_title
+from sutro_check.run.learner import LearnerCode
 from sutro_check.run.limits import Allowance, cores
 from sutro_check.run.once import once
 from sutro_check.run.program import GridProgram
-from sutro_check.run.worker import tasks
 from sutro_check.run.worker.client import Worker
 from sutro_check.submission.folder import LEARNER, PROGRAM_FILES, Submission
 from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
@@ -24,7 +22,6 @@ from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
 BUDGET_IN_TIME_LIMITS = 5
 """A check that can use any number of runs gets this many times one run's time limit."""
 
-_ARRAYS = dict[str, np.ndarray]
 _Kept = TypeVar("_Kept")
 
 
@@ -37,28 +34,21 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         self.limits = allowance.limits(self.tier)
         self.budget_s = BUDGET_IN_TIME_LIMITS * self.limits.time_s
         self.pilot_draw = next(pilot_draws(self.tier, submission.manifest.seeds))
+        self.code = LearnerCode(submission, allowance, self.budget_s)
         self.grid = GridProgram(self._build_program, self.tier, self.limits, progress)
         self._allowance = allowance
-        self._worker: Worker | None = None
 
     def __exit__(self, *_: object) -> None:
-        self._end_jobs()
+        self.code.end_jobs()
 
     @property
     def worker(self) -> Worker:
-        entry = self.submission
-        self._worker = self._worker or Worker(
-            entry.files, self.tier, entry.manifest.params, self._allowance, hidden=[entry.folder]
-        )
-        return self._worker
+        return self.code.worker
 
     @once
     def implementations(self) -> list[Implementation]:
         """Those that the entry has. The first of them makes the frozen outputs."""
-        names = []
-        if LEARNER in self.submission.files:
-            with self.worker.job(LEARNER, self.limits) as job:
-                names = job.call(tasks.defined, list[str], names=IMPLEMENTATIONS)
+        names = self.code.defined()
         programs = [*self._program_files(), *(["grid()"] if "grid" in names else [])]
         if len(programs) > 1:
             raise InputError(f"the entry has both {' and '.join(programs)}: keep only one")
@@ -73,6 +63,11 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
     def first(self) -> Implementation:
         """The implementation that makes the frozen outputs. The others are compared with it."""
         return self.implementations()[0]
+
+    def doubt(self, implementation: Implementation) -> str | None:
+        """Why a card might not give the bits of the runs so far. None if they ran for real."""
+        emulation = self.code.emulation
+        return emulation.doubt() if emulation and implementation == "gpu" else None
 
     @once
     def pilot(self, implementation: Implementation, /) -> Run:
@@ -113,55 +108,35 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
     ) -> list[_Kept]:
         """Each case runs from a fresh start. The first failure ends the others."""
         at_once = self._allowance.draws_at_once or cores()
-        on_card = implementation == "gpu"
-        if on_card and (reason := card.why_no_card()):
-            raise UnavailableError(f"gpu() can't run here: {reason}")
-        one: Callable[[Case], Outputs]
-        if implementation == "grid":
-            self.grid.executor()  # compiled once, before the threads all want it
-            one, at_once = self.grid.run, min(at_once, self.grid.runs_that_fit())
-        else:
-            one = functools.partial(self._run_learner, self.worker, implementation)
+        on_card = implementation == "gpu" and not self.code.emulation
         report = functools.partial(self.progress, f"{implementation} on {what}")
         report(0, len(cases))
-        with (
-            card.exclusive() if on_card else contextlib.nullcontext(),
-            ThreadPoolExecutor(1 if on_card else at_once) as pool,
-        ):
-            futures = [pool.submit(lambda case: keep(case, one(case)), case) for case in cases]
-            try:
-                for done, future in enumerate(as_completed(futures), 1):
-                    future.result()
-                    report(done, len(cases))
-            except BaseException:
-                pool.shutdown(wait=False, cancel_futures=True)
-                self._end_jobs()
-                raise
-        return [future.result() for future in futures]
-
-    def _run_learner(self, worker: Worker, implementation: Implementation, case: Case) -> Outputs:
-        title, inputs = f"{implementation}() on {case.title}", list(case.inputs())
-        limits = self.limits.on_card() if implementation == "gpu" else self.limits
-        with worker.job(title, limits) as job:
-            if implementation == "reference":
-                outputs = job.call(tasks.run_reference, _ARRAYS, inputs=inputs)
+        with card.exclusive(self.progress) if on_card else contextlib.nullcontext():
+            one: Callable[[Case], Outputs]
+            if implementation == "grid":
+                self.grid.executor()  # compiled once, before the threads all want it
+                one, at_once = self.grid.run, min(at_once, self.grid.runs_that_fit())
             else:
-                outputs = job.call(tasks.run_gpu, _ARRAYS, inputs=inputs, device=card.DEVICE)
-        return checked(outputs, self.tier.test_rows, title)
+                one = self.code.prepared(implementation)
+                at_once = at_once if self.worker.side_by_side and not on_card else 1
+            with ThreadPoolExecutor(at_once) as pool:
+                futures = [pool.submit(lambda case: keep(case, one(case)), case) for case in cases]
+                try:
+                    for done, future in enumerate(as_completed(futures), 1):
+                        future.result()
+                        report(done, len(cases))
+                except BaseException:
+                    pool.shutdown(wait=False, cancel_futures=True)
+                    self.code.end_jobs()
+                    raise
+        return [future.result() for future in futures]
 
     def _build_program(self) -> bytes:
         """The file in the entry's folder, or else a new one from `grid`."""
         for name in self._program_files():
             return self.submission.files[name]
         self.progress("building the grid program", 0, 1)
-        with self.worker.job("grid()", self.limits) as job:
-            content: bytes = job.call(tasks.build_grid, bytes)
-        return content
+        return self.code.build_program()
 
     def _program_files(self) -> list[str]:
         return [name for name in PROGRAM_FILES if name in self.submission.files]
-
-    def _end_jobs(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None

@@ -1,0 +1,102 @@
+"""Calls the functions of an entry's learner.py, each time in a fresh worker process."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from sutro_check import standin
+from sutro_check.base.arrays import Outputs
+from sutro_check.data.draws import Inputs
+from sutro_check.errors import LearnerError, NotCheckedError
+from sutro_check.run import card
+from sutro_check.run.cases import Case, checked
+from sutro_check.run.emulation import Emulation
+from sutro_check.run.limits import Allowance
+from sutro_check.run.once import once
+from sutro_check.run.worker import tasks
+from sutro_check.run.worker.client import Job, Worker
+from sutro_check.submission.folder import LEARNER, Submission
+from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
+from sutro_check.tiers import CLASSES, Tier
+
+_ARRAYS = dict[str, np.ndarray]
+
+
+class LearnerCode:
+    def __init__(self, submission: Submission, allowance: Allowance, budget_s: float) -> None:
+        self._submission, self._allowance = submission, allowance
+        self._tier = submission.manifest.tier
+        self._limits = allowance.limits(self._tier)
+        self._worker: Worker | None = None
+        self.emulation = Emulation(budget_s) if card.why_no_card() else None
+        """None if `gpu` runs on a real card."""
+
+    @property
+    def worker(self) -> Worker:
+        entry = self._submission
+        self._worker = self._worker or Worker(
+            entry.files, self._tier, entry.manifest.params, self._allowance, hidden=[entry.folder]
+        )
+        return self._worker
+
+    def end_jobs(self) -> None:
+        if self._worker:
+            self._worker.close()
+            self._worker = None
+
+    def defined(self) -> list[str]:
+        """The implementations that learner.py defines."""
+        if LEARNER not in self._submission.files:
+            return []
+        with self._job_without_data(LEARNER, "import") as job:
+            return list(job.call(tasks.defined, list[str], names=IMPLEMENTATIONS))
+
+    def build_program(self) -> bytes:
+        with self._job_without_data("grid()", "grid") as job:
+            return bytes(job.call(tasks.build_grid, bytes))
+
+    def prepared(self, implementation: Implementation) -> Callable[[Case], Outputs]:
+        """A function that runs `reference` or `gpu` on a case. Threads may share it."""
+        self._warm_up(implementation)
+        return functools.partial(self._run, self.worker, implementation)
+
+    @once
+    def _warm_up(self, implementation: Implementation) -> None:
+        """Fill the compile cache by a run on noise, so that it can hold nothing of any draw."""
+        if implementation == "gpu" and not self.emulation:
+            card.require_working(self._allowance)
+        elif implementation == "gpu" and (reason := standin.why_not()):
+            raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
+        if not self.worker.is_warm(implementation):
+            noise = Case("random images", functools.partial(_noise, self._tier))
+            with contextlib.suppress(LearnerError):  # it need not cope with noise
+                self._run(self.worker, implementation, noise, warming=True)
+
+    def _run(
+        self, worker: Worker, implementation: Implementation, case: Case, warming: bool = False
+    ) -> Outputs:
+        title, inputs = f"{implementation}() on {case.title}", list(case.inputs())
+        limits = self._limits.on_card() if implementation == "gpu" else self._limits
+        with worker.job(title, limits, cache=implementation, warming=warming) as job:
+            if implementation == "reference":
+                outputs = job.call(tasks.run_reference, _ARRAYS, inputs=inputs)
+            elif self.emulation:
+                outputs = self.emulation.run(job, inputs, counted=not warming)
+            else:
+                outputs = job.call(tasks.run_gpu, _ARRAYS, inputs=inputs, device=card.DEVICE)
+        return checked(outputs, self._tier.test_rows, title)
+
+    def _job_without_data(self, title: str, cache: str) -> contextlib.AbstractContextManager[Job]:
+        warming = not self.worker.is_warm(cache)
+        return self.worker.job(title, self._limits, cache=cache, warming=warming)
+
+
+def _noise(tier: Tier) -> Inputs:
+    generator = np.random.default_rng(0)
+    train, test = (
+        generator.random((rows, 1, tier.side, tier.side), np.float32)
+        for rows in (tier.train_rows, tier.test_rows)
+    )
+    return Inputs(train, generator.integers(0, CLASSES, tier.train_rows), test)
