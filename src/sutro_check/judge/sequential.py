@@ -1,7 +1,7 @@
 """A sequential test of a mean. It takes more draws only while the answer is in doubt.
 
 The entry has the benefit of the doubt: the test fails it only on strong evidence.
-docs/error-rates.md has the measured rates of wrong answers.
+docs/rules.md has the measured rates of wrong answers.
 """
 
 import math
