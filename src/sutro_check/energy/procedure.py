@@ -42,7 +42,7 @@ def taking_the_card(runner: Runner) -> Iterator[Telemetry]:
     if reason := card.why_no_card():
         raise UnavailableError(f"not measured: {reason}")
     with card.exclusive(runner.progress):
-        card.require_working(runner._allowance)
+        card.require_working(runner.allowance)
         with nvml.opened(*card.identity()) as telemetry:
             yield telemetry
 

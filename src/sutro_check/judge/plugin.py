@@ -13,7 +13,7 @@ import pytest
 
 from sutro_check import tracks
 from sutro_check.base import layout
-from sutro_check.errors import InputError
+from sutro_check.errors import InputError, UnavailableError
 from sutro_check.judge.outcomes import skip
 from sutro_check.judge.result import Judgement, Result, Rule
 from sutro_check.judge.session import Check, Entry, GateChannel
@@ -151,7 +151,10 @@ class Judge:
                 yield
         else:
             if item.get_closest_marker("gpu"):
-                require_card(self.allowance)
+                try:
+                    require_card(self.allowance)
+                except UnavailableError as error:
+                    pytest.fail(str(error), pytrace=False)
             yield
 
     @pytest.hookimpl(wrapper=True)

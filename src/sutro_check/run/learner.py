@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sutro_check import standin
-from sutro_check.base.arrays import Outputs
+from sutro_check.base.arrays import Array, Outputs
 from sutro_check.data.draws import Inputs
 from sutro_check.errors import LearnerError, NotCheckedError
 from sutro_check.run import card
@@ -77,7 +77,7 @@ class LearnerCode:
     def _run(
         self, worker: Worker, implementation: Implementation, case: Case, warming: bool = False
     ) -> Outputs:
-        title, inputs = f"{implementation}() on {case.title}", list(case.inputs())
+        title, inputs = f"{implementation}() on {case.title}", list[Array](case.inputs())
         limits = self._limits.on_card() if implementation == "gpu" else self._limits
         with worker.job(title, limits, cache=implementation, warming=warming) as job:
             if implementation == "reference":

@@ -36,7 +36,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         self.pilot_draw = next(pilot_draws(self.tier, submission.manifest.seeds))
         self.code = LearnerCode(submission, allowance, self.budget_s)
         self.grid = GridProgram(self._build_program, self.tier, self.limits, progress)
-        self._allowance = allowance
+        self.allowance = allowance
 
     def __exit__(self, *_: object) -> None:
         self.code.end_jobs()
@@ -107,7 +107,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         keep: Callable[[Case, Outputs], _Kept],
     ) -> list[_Kept]:
         """Each case runs from a fresh start. The first failure ends the others."""
-        at_once = self._allowance.draws_at_once or cores()
+        at_once = self.allowance.draws_at_once or cores()
         on_card = implementation == "gpu" and not self.code.emulation
         report = functools.partial(self.progress, f"{implementation} on {what}")
         report(0, len(cases))
