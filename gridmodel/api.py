@@ -47,8 +47,7 @@ def load(path: Path | str) -> Program:
     """Read and verify a file, which need not be trusted."""
     try:
         with Path(path).open("rb") as file:
-            content = _read_within_limit(file)
-        return loads(content)
+            return loads(_read_within_limit(file))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -65,7 +64,12 @@ def loads(content: bytes) -> Program:
         from sutro_check.gridmodel.parallel import archive, program  # imports numba
 
         return program.ParallelProgram(archive.loads(content))
-    return SerialProgram(spatial_json.loads(content))
+    # Each form of a large program takes hundreds of megabytes, so each is freed in its turn.
+    text = spatial_json.text_of(content)
+    del content
+    listing = spatial_json.loads(text)
+    del text
+    return SerialProgram(listing)
 
 
 def dumps(program: Program, lines: bool = False) -> bytes:
@@ -103,13 +107,16 @@ def dropped_regions(program: Program) -> list[str]:
     return []
 
 
-def executor(program: Program, time_s: float = math.inf) -> Executor:
+def executor(program: Program, time_s: float = math.inf, runs: int = 2) -> Executor:
     """Compiles once. The result may run in many threads at a time, and releases the GIL.
 
+    `runs` is about how often it will be called: more runs repay compiling more of the program.
     A run that passes `time_s` raises `InputError`. A parallel program has no loops, so the limits
     on its file already bound its time.
     """
-    return program.executor(time_s) if isinstance(program, SerialProgram) else program.executor()
+    if isinstance(program, SerialProgram):
+        return program.executor(time_s, runs)
+    return program.executor()
 
 
 def require_budget(program: Program, limit: int, remedy: str, runs: int = 1) -> None:

@@ -9,6 +9,7 @@ from llvmlite import binding, ir
 
 from sutro_check.gridmodel.machine import NAN
 from sutro_check.gridmodel.serial.nodes import Instruction
+from sutro_check.gridmodel.serial.sweeps import extent
 from sutro_check.gridmodel.serial.table import DST, Table
 
 _FLOAT, _WORD, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
@@ -93,9 +94,9 @@ class _Emitter:
         fixed = np.array(sorted(address for address, sweep in distinct if not sweep), np.int64)
         aliased = np.zeros(fixed.size, bool)
         for address, sweep in distinct:
-            if reaches := [axis.stride * (axis.passes - 1) for axis in sweep]:
-                low, high = (address + sum(end(0, r) for r in reaches) for end in (min, max))
-                aliased[slice(*fixed.searchsorted([low, high + 1]))] = True
+            if sweep:
+                low, high = extent(sweep)
+                aliased[slice(*fixed.searchsorted([address + low, address + high + 1]))] = True
         return list(fixed[~aliased].tolist())
 
     def _loop(self, number: int, first: Any, end: Any) -> int:

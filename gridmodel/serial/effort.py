@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import sweeps
 from sutro_check.gridmodel.serial.sweeps import Sweep
-from sutro_check.gridmodel.serial.table import Operands, Table
+from sutro_check.gridmodel.serial.table import Table
 
 MAX_TO_VERIFY = 10**10
 """For the proof, and again for the price: 26 times the whole chip."""
@@ -22,11 +23,13 @@ def require(
     task: str,
     limit: int,
     table: Table,
-    operands: Operands,
+    chosen: Array | bool = True,
     effort: Callable[[Sweep, int], int] = sweeps.effort,
 ) -> None:
-    """`effort` is that of one sweep from so many distinct addresses."""
-    moving = operands.where(operands.sweeps > 0)
+    """`chosen` marks the operands that the task lists. `effort` gives the work for one sweep
+    from so many distinct addresses.
+    """
+    moving = table.operands.where(chosen & (table.operands.sweeps > 0))
     distinct = np.unique(moving.sweeps * table.words + moving.addresses) // max(table.words, 1)
     used, counts = (column.tolist() for column in np.unique(distinct, return_counts=True))
     efforts = {n: effort(table.sweeps[n], count) for n, count in zip(used, counts, strict=True)}

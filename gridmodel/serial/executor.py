@@ -39,8 +39,6 @@ class SerialExecutor:
     def __init__(self, table: Table, hot: int = HOT, time_s: float = math.inf) -> None:
         self._table, self._time_s = table, time_s
         self._input_words, self._output_words = table.counts["recv"], table.counts["send"]
-        if table.duration >= 2**63:
-            raise InputError(f"a run of {table.duration:.1e} instructions would never end")
         if self._output_words > MAX_OUTPUT_WORDS:
             raise InputError(
                 f"the program sends {self._output_words:,} words, and a run may send "
@@ -61,7 +59,7 @@ class SerialExecutor:
         table, deadline = self._table, time.monotonic() + self._time_s
         state = State(
             memory=np.zeros(table.words, np.uint32),
-            tape=tape.copy(),  # contiguous, aligned and writable: the one type that is compiled for
+            tape=np.require(tape, requirements="CAW"),  # the one type that is compiled for
             output=np.zeros(self._output_words, np.uint32),
             heads=np.zeros(2, np.int64),
             passes=np.zeros(len(table.outline.scopes), np.int64),

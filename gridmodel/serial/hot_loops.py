@@ -6,14 +6,14 @@ from collections.abc import Callable
 from sutro_check.gridmodel.serial.outline import Scope
 
 HOT = 100_000
-"""LLVM compiles one instruction of a short loop while the interpreter runs about twice this many.
-Most programs are run more than once."""
+"""A loop is compiled if each of its instructions runs about this often, in a program that is run
+twice: LLVM compiles one instruction of a short loop while the interpreter runs twice this many."""
 MAX_OPTIMISED_SIZE = 2_000
 MAX_COMPILED_SIZE = 20_000
 """Of one loop, as `_sizes` counts. LLVM can't be interrupted, and may take quadratic time."""
 
-_CALLS_PER_HOT = 20
-"""A call from the interpreter repays itself if it runs `HOT` over this many instructions."""
+_LEAST_CALL = 5_000
+"""A call from the interpreter to a compiled loop repays itself if it runs this many instructions."""
 _UNROLLED_SIZE, _LOOP_SIZE = 64, 4
 
 
@@ -34,7 +34,7 @@ def hot_loops(scopes: list[Scope], hot: int, max_period: int) -> dict[int, bool]
             work(number) >= max(hot * (size + 10) * weight, 1)
             and size <= max_size
             and loop.period <= max_period
-            and loop.passes * loop.period >= hot // _CALLS_PER_HOT
+            and loop.passes * loop.period >= min(hot, _LEAST_CALL)
         )
 
     optimised = _outermost(

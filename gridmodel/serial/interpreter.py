@@ -1,11 +1,19 @@
-"""A compiled interpreter: it starts at once however long the program is."""
+"""An interpreter for serialized programs. numba compiles it once, so any program starts at once.
+
+`assemble` turns a program into rows of code: one for each instruction, and one at the end of each
+loop that jumps back to the loop's start.
+
+No address is computed from loop variables. An operand's address is its first address plus the
+current *shift* of its sweep, and the row that ends a loop adds the loop's stride to the shift of
+each sweep that the loop moves. After the last pass it takes all those strides away again.
+"""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sutro_check.base.arrays import Ints, Words
+from sutro_check.base.arrays import Array, Ints, Words
 from sutro_check.base.jit import jit
 from sutro_check.gridmodel.alu import result
 from sutro_check.gridmodel.machine import NAN, OPCODES
@@ -13,73 +21,88 @@ from sutro_check.gridmodel.serial.table import DST, Table
 
 _SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))
 _ADD, _SUB, _MUL = (OPCODES[op] for op in ("add", "sub", "mul"))
-_REPEAT = len(OPCODES)
-"""Closes a loop."""
-_PAUSE = _REPEAT + 1
+_END_OF_LOOP = len(OPCODES)
+_PAUSE = _END_OF_LOOP + 1
 
-# A row of code: an opcode, a literal or a loop's scope, then each slot's address and sweep.
-# A slot that the instruction lacks holds address 0.
-_ADDRESS, _SWEEP, _WIDTH = 2, 6, 10
+# Every index is unsigned, which spares it numba's test for a negative one.
+_ROW = np.dtype(
+    [
+        ("op", np.uint32),
+        ("argument", np.uint32),  # a `set`'s literal, or the scope of the loop that ends
+        ("addresses", np.uint32, (DST + 1,)),  # for each slot; 0 if the instruction lacks it
+        ("sweeps", np.uint32, (DST + 1,)),
+    ],
+    align=True,
+)
+_LOOP = np.dtype(
+    [(name, np.uint64) for name in ("first_row", "end_row", "first_move", "end_move")]
+    + [("passes", np.int64)],
+    align=True,
+)
+_MOVE = np.dtype([("sweep", np.uint32), ("stride", np.uint32)], align=True)
+"""What one pass of a loop does to one sweep. Strides and shifts wrap around, modulo 2**32."""
 
 
 class Code(NamedTuple):
-    rows: Words
-    loops: Ints
-    """For each scope: its first and end rows, its passes, and its first and end `moves`."""
-    moves: Words
-    """A sweep, and its stride in a loop."""
+    rows: Array
+    loops: Array
+    """A `_LOOP` for each scope."""
+    moves: Array
 
     def pause_at(self, scope: int) -> range:
-        """Leave a loop to the caller of `interpret`. Returns the rows that it must skip."""
-        first, end = self.loops[scope, :2].tolist()
-        self.rows[first, 0] = _PAUSE
-        return range(first, end)
+        """Makes `interpret` stop at a loop, so that its caller can run it. Returns its rows."""
+        loop = self.loops[scope]
+        self.rows["op"][loop["first_row"]] = _PAUSE
+        return range(loop["first_row"], loop["end_row"])
 
 
 class State(NamedTuple):
-    """All that a run changes."""
+    """The input tape, and all that a run changes."""
 
     memory: Words
     tape: Words
     output: Words
     heads: Ints
-    """The places on the two tapes."""
+    """How many words have been received, and how many sent."""
     passes: Ints
-    """For each scope, the passes that it has finished; 0 unless it is running."""
+    """For each scope, how many passes it has finished. It is 0 unless the loop is running."""
     shifts: Words
-    """For each sweep, how far those passes have moved it, modulo 2**32."""
+    """For each sweep, how far those passes have moved it."""
 
 
 def assemble(table: Table) -> Code:
-    outline, operands = table.outline, table.operands
-    running = np.flatnonzero(table.executions)
-    rows = np.zeros((len(outline.instructions), _WIDTH), np.uint32)
-    rows[:, 0] = table.opcodes
-    rows[:, 1] = [instruction.imm or 0 for instruction in outline.instructions]
-    rows[operands.instructions, _ADDRESS + operands.slots] = operands.addresses
-    rows[operands.instructions, _SWEEP + operands.slots] = operands.sweeps
+    """Instructions and loops that never run are left out."""
+    scopes, running = table.outline.scopes, np.flatnonzero(table.executions)
+    # The loops in the order that they end: an inner one before the loop around it.
+    ending = [n for n, scope in enumerate(scopes) if n and scope.executions and scope.period]
+    ending.sort(key=lambda n: (scopes[n].end, -n))
+    firsts = np.searchsorted(running, [scopes[n].first for n in ending])
+    ends = np.searchsorted(running, [scopes[n].end for n in ending])
+    end_rows = np.zeros(len(ending), _ROW)
+    end_rows["op"], end_rows["argument"] = _END_OF_LOOP, ending
+    rows = np.insert(_instruction_rows(table)[running], ends, end_rows)
 
-    # A loop closes after its last instruction, and after the loops inside it.
-    live = [n for n, scope in enumerate(outline.scopes) if n and scope.executions and scope.period]
-    closing = sorted(live, key=lambda n: (outline.scopes[n].end, -n))
-    firsts = np.searchsorted(running, [outline.scopes[n].first for n in closing])
-    ends = np.searchsorted(running, [outline.scopes[n].end for n in closing])
-    repeats = np.zeros((len(closing), _WIDTH), np.uint32)
-    repeats[:, 0], repeats[:, 1] = _REPEAT, closing
+    loops = np.zeros(len(scopes), _LOOP)
+    # Each loop that has already ended pushes the later rows down by one.
+    loops["first_row"][ending] = firsts + np.searchsorted(ends, firsts, side="right")
+    loops["end_row"][ending] = ends + np.arange(len(ending)) + 1
+    loops["passes"][ending] = [scopes[n].passes for n in ending]
 
     strides = _strides(table)
-    moves = [move for n in closing for move in strides[n].items()]
-    edges = np.cumsum([0, *(len(strides[n]) for n in closing)])
-    loops = np.zeros((len(outline.scopes), 5), np.int64)
-    loops[closing, 0] = firsts + np.searchsorted(ends, firsts, side="right")
-    loops[closing, 1] = ends + np.arange(len(closing)) + 1
-    loops[closing, 2] = [outline.scopes[n].passes for n in closing]
-    loops[closing, 3], loops[closing, 4] = edges[:-1], edges[1:]
-    return Code(
-        np.insert(rows[running], ends, repeats, axis=0),
-        loops,
-        np.array(moves, np.int64).reshape(-1, 2).astype(np.uint32),
-    )
+    moves = [(sweep, stride % 2**32) for n in ending for sweep, stride in strides[n].items()]
+    edges = np.cumsum([0, *(len(strides[n]) for n in ending)])
+    loops["first_move"][ending], loops["end_move"][ending] = edges[:-1], edges[1:]
+    return Code(rows, loops, np.array(moves, _MOVE))
+
+
+def _instruction_rows(table: Table) -> Array:
+    operands = table.operands
+    rows = np.zeros(len(table.opcodes), _ROW)
+    rows["op"] = table.opcodes
+    rows["argument"] = [instruction.imm or 0 for instruction in table.outline.instructions]
+    rows["addresses"][operands.instructions, operands.slots] = operands.addresses
+    rows["sweeps"][operands.instructions, operands.slots] = operands.sweeps
+    return rows
 
 
 def _strides(table: Table) -> dict[int, dict[int, int]]:
@@ -89,88 +112,82 @@ def _strides(table: Table) -> dict[int, dict[int, int]]:
     by_depth = [{axis.depth: axis.stride for axis in sweep} for sweep in table.sweeps]
     strides: dict[int, dict[int, int]] = defaultdict(dict)
     for pair in pairs.tolist():
-        home, sweep = divmod(pair, len(table.sweeps))
-        while home:
-            scope = table.outline.scopes[home]
+        around, sweep = divmod(pair, len(table.sweeps))
+        while around:
+            scope = table.outline.scopes[around]
             if stride := by_depth[sweep].get(len(scope.variables)):
-                strides[home][sweep] = stride
-            home = scope.parent
+                strides[around][sweep] = stride
+            around = scope.parent
     return strides
 
 
-def interpret(code: Code, state: State, row: int, fuel: int) -> int:
-    """Run from a row to the end or a pause, or for about `fuel` rows. Returns the next row."""
-    return _interpret(code.rows.ravel(), code.loops.ravel(), code.moves.ravel(), *state, row, fuel)
+def interpret(code: Code, state: State, first_row: int, budget: int) -> int:
+    """Runs to the end, to a pause, or for about `budget` rows. Returns the next row to run."""
+    return _interpret(*code, *state, first_row, budget)
 
 
 @jit
 def _interpret(
-    rows: Words,
-    loops: Ints,
-    moves: Words,
+    rows: Array,
+    loops: Array,
+    moves: Array,
     words: Words,
     tape: Words,
     output: Words,
     heads: Ints,
     passes: Ints,
     shifts: Words,
-    row: int,
-    fuel: int,
+    at: int,
+    budget: int,
 ) -> int:
     floats = words.view(np.float32)
 
-    # Tables are flat, so that their strides are constants; and every index is unsigned, which
-    # spares it numba's test for a negative one.
-    def field(at: int, number: int) -> np.uint32:
-        return np.uint32(rows[np.uint64(at + number)])
+    def address(row: Any, slot: int) -> np.uint32:
+        return np.uint32(row["addresses"][slot] + shifts[row["sweeps"][slot]])
 
-    def address(at: int, slot: int) -> np.uint32:
-        return np.uint32(field(at, _ADDRESS + slot) + shifts[field(at, _SWEEP + slot)])
-
-    def store(at: int, value: np.float32) -> None:
-        floats[address(at, DST)] = value
+    def store(row: Any, value: np.float32) -> None:
+        floats[address(row, DST)] = value
         if np.isnan(value):
-            words[address(at, DST)] = NAN
+            words[address(row, DST)] = NAN
 
-    at = row * _WIDTH
     while at < len(rows):
-        op = field(at, 0)
-        # The commonest three bypass `result`, which would read a third source and move
-        # every float through an integer register.
+        row = rows[np.uint64(at)]
+        op = row["op"]
+        # The commonest operations come first. They bypass `result`, which would read a third
+        # source and move every float through an integer register.
         if op == _ADD:
-            store(at, floats[address(at, 0)] + floats[address(at, 1)])
+            store(row, floats[address(row, 0)] + floats[address(row, 1)])
         elif op == _MUL:
-            store(at, floats[address(at, 0)] * floats[address(at, 1)])
-        elif op == _REPEAT:
-            scope = field(at, 1)
-            loop = 5 * np.int64(scope)
-            forward, done = 1, passes[scope] + 1
-            if done == loops[np.uint64(loop + 2)]:
-                forward, done = 1 - done, 0
-            passes[scope] = done
-            for move in range(loops[np.uint64(loop + 3)], loops[np.uint64(loop + 4)]):
-                shifts[moves[np.uint64(2 * move)]] += forward * moves[np.uint64(2 * move + 1)]
-            if done:
-                first = loops[np.uint64(loop)] * _WIDTH
-                fuel -= at - first
-                at = first
-                if fuel < 0:
+            store(row, floats[address(row, 0)] * floats[address(row, 1)])
+        elif op == _END_OF_LOOP:
+            scope = row["argument"]
+            loop = loops[scope]
+            strides, finished = 1, passes[scope] + 1
+            if finished == loop["passes"]:
+                strides, finished = 1 - finished, 0
+            passes[scope] = finished
+            for move in range(loop["first_move"], loop["end_move"]):
+                shifts[moves[move]["sweep"]] += strides * moves[move]["stride"]
+            if finished:
+                budget -= at - np.int64(loop["first_row"])
+                at = np.int64(loop["first_row"])
+                if budget < 0:
                     break
                 continue
         elif op == _SUB:
-            store(at, floats[address(at, 0)] - floats[address(at, 1)])
+            store(row, floats[address(row, 0)] - floats[address(row, 1)])
         elif op == _SET:
-            words[address(at, DST)] = field(at, 1)
+            words[address(row, DST)] = row["argument"]
         elif op == _RECV:
-            words[address(at, DST)] = tape[heads[0]]
+            words[address(row, DST)] = tape[heads[0]]
             heads[0] += 1
         elif op == _SEND:
-            output[heads[1]] = words[address(at, 0)]
+            output[heads[1]] = words[address(row, 0)]
             heads[1] += 1
         elif op == _PAUSE:
             break
         else:
-            a, b, c = words[address(at, 0)], words[address(at, 1)], words[address(at, 2)]
-            words[address(at, DST)] = result(int(op), a, b, c)
-        at += _WIDTH
-    return at // _WIDTH
+            a, b, c = words[address(row, 0)], words[address(row, 1)], words[address(row, 2)]
+            words[address(row, DST)] = result(int(op), a, b, c)
+        at += 1
+    return at

@@ -24,7 +24,7 @@ _Operand = tuple[int, int, int]
 
 def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]:
     """Those that use a tape, leave their mark on a kept region, or feed one that does."""
-    words = _Words(table, kept_regions)
+    words = _NextAccesses(table, kept_regions)
     reads: dict[int, list[_Operand]] = defaultdict(list)
     writes: dict[int, _Operand] = {}
     for instruction, slot, region, address, sweep in np.transpose(table.operands).tolist():
@@ -56,7 +56,7 @@ def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]
     return needed
 
 
-class _Words:
+class _NextAccesses:
     """The countdown at each word's next read and next write, among the nodes seen so far."""
 
     def __init__(self, table: Table, kept_regions: Collection[int]) -> None:

@@ -1,5 +1,6 @@
 """One walk over a program's tree, which checks the form of each node and lays the nodes flat."""
 
+from array import array
 from dataclasses import dataclass, field
 
 from msgspec import UNSET
@@ -10,8 +11,9 @@ from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node, Operand
 
 MAX_DEPTH = 64
 MAX_NODES = 4_000_000
-MAX_PASSES = 10**30
-TOO_DEEP = f"loops nest more than {MAX_DEPTH} deep"
+MAX_DURATION = 2**60
+"""A run must execute fewer instructions, as upstream requires too. Every count then fits int64."""
+_TOO_LONG = "a run would execute 2**60 instructions or more, which is the limit"
 
 _FORMS = {
     (name, not op.writes, op.sources, name != "set", predicate): OPCODES[
@@ -50,17 +52,19 @@ class Outline:
     instructions: list[Instruction] = field(default_factory=list)
     operands: list[Operand] = field(default_factory=list)
     """Each instruction's sources, and then its destination."""
-    opcodes: list[int] = field(default_factory=list)
-    homes: list[int] = field(default_factory=list)
-    """The innermost scope of each."""
-    times: list[int] = field(default_factory=list)
-    """When each first runs."""
+    opcodes: "array[int]" = field(default_factory=lambda: array("q"))
+    homes: "array[int]" = field(default_factory=lambda: array("q"))
+    """The innermost scope of each instruction."""
+    times: "array[int]" = field(default_factory=lambda: array("q"))
+    """When each instruction first runs."""
 
 
 def outline(body: tuple[Node, ...], loop_time: int = 0) -> Outline:
     """An instruction takes one unit of time, and entering a loop takes `loop_time`."""
     result = Outline(loop_time)
     _walk(result, body, 0, 0, "")
+    if result.scopes[0].period >= MAX_DURATION:
+        raise InputError(f"body: {_TOO_LONG}")
     require_nodes(len(result.instructions) + len(result.scopes) - 1)
     return result
 
@@ -95,24 +99,27 @@ def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix
         else:
             inside = f"{prefix}body[{position}]."
             _check_loop(node, scope, inside)
-            variables, executions = (*scope.variables, node.loop), scope.executions * node.count
-            inner = Scope(home, variables, node.start or 0, node.count, executions, len(times))
+            # Only a loop with nothing to execute can be legal and have more passes than the limit.
+            passes = min(node.count, MAX_DURATION) if scope.executions else 0
+            executions = min(scope.executions * passes, MAX_DURATION)
+            variables = (*scope.variables, node.loop)
+            inner = Scope(home, variables, node.start or 0, passes, executions, len(times))
             result.scopes.append(inner)
             now += result.loop_time
             _walk(result, node.body, len(result.scopes) - 1, now, inside)
             now += inner.passes * inner.period
+            if now >= MAX_DURATION:
+                raise InputError(f"{inside}count: {_TOO_LONG}")
     scope.end, scope.period = len(times), now - began
 
 
 def _check_loop(loop: Loop, around: Scope, prefix: str) -> None:
     if len(around.variables) == MAX_DEPTH:
-        raise InputError(f"{prefix}loop: {TOO_DEEP}")
+        raise InputError(f"{prefix}loop: loops nest more than {MAX_DEPTH} deep")
     if loop.loop in around.variables:
         raise InputError(f"{prefix}loop: {loop.loop!r:.80} is already an enclosing loop's variable")
     if loop.count < 0:
         raise InputError(f"{prefix}count: a count can't be negative")
-    if loop.count * max(around.executions, 1) > MAX_PASSES:
-        raise InputError(f"{prefix}count: the body would run more than {MAX_PASSES:.0e} times")
 
 
 def _fault(node: Instruction) -> str:

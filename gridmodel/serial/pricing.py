@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sutro_check.base.arrays import Array, Ints
+from sutro_check.errors import InputError
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PITCH
 from sutro_check.gridmodel.serial import effort, placement, sweeps
@@ -18,56 +19,72 @@ STAGE_D = 32
 TAPES = "(tapes and stages)"
 _RUN_EFFORT = 16
 """Pricing a run of consecutive words takes about as long as listing this many."""
+MAX_SWEEP_VISITS = 2**46
+"""A distance is under 2**16 hops, so the distances of this many visits add up within int64."""
+_INT64_DURATION = 2**43
+"""A shorter run's energy fits int64: an instruction has four accesses of under 2**17 fJ."""
 
 
 class Charges(NamedTuple):
-    """For each operand, over a whole run."""
+    """Each array has an entry for each operand, which is its total over a whole run."""
 
-    accesses: Array
     energy_fj: Array
     cycles: Array
 
 
 def require_tractable(table: Table) -> None:
+    """Raises `InputError` if pricing would take too long, or overflow."""
+
     def cost(sweep: Sweep, addresses: int) -> int:
         rest, run = _runs(sweep)
-        wide = sweeps.visit_type(sweep) is object
-        return sweeps.effort(rest, addresses * (_RUN_EFFORT if run and not wide else 1), wide)
+        return sweeps.effort(rest, addresses * (_RUN_EFFORT if run else 1))
 
-    effort.require("pricing", effort.MAX_TO_VERIFY, table, table.operands, cost)
+    for number, sweep in enumerate(table.sweeps):
+        if (visits := sweeps.executions(sweep)) > MAX_SWEEP_VISITS:
+            row = (table.operands.sweeps == number).argmax()
+            raise InputError(
+                f"{table.place(table.operands.instructions[row], table.operands.slots[row])}: the "
+                f"loops that move an operand make {visits:.1e} passes, and the limit is 2**46"
+            )
+    effort.require("pricing", effort.MAX_TO_VERIFY, table, effort=cost)
 
 
 def charges(table: Table) -> Charges:
+    """A very long run's charges are Python's own integers, so that any price is exact."""
     operands = table.operands
     distances = placement.distances(table.words)
-    sums = np.zeros((3, len(operands.slots)), table.executions.dtype)
-    for sweep, rows in operands.by_sweep():
+    exact = np.int64 if table.duration < _INT64_DURATION else object
+    energy_fj, cycles = np.zeros((2, len(operands.slots)), exact)
+    for number, rows in operands.by_sweep():
+        sweep = table.sweeps[number]
         addresses, same = np.unique(operands.addresses[rows], return_inverse=True)
-        sums[:, rows] = _sums(distances, table.sweeps[sweep], addresses, sums.dtype)[:, same]
-    hops, links, remote = sums * table.repeats(operands)
-    accesses = table.executions[operands.instructions]
-    # The machine's charges, summed: they are linear in hops, in links, and in being remote.
-    cycles = accesses + links + np.where(operands.slots == DST, remote, links)
-    return Charges(accesses, 2 * hops, cycles)
+        hops, links, remote = _sums(distances, sweep, addresses)
+        repeats = table.repeats(operands.instructions[rows], number).astype(exact, copy=False)
+        # The machine's charges are linear in hops, in links and in being remote, so they apply to
+        # the sums as they do to one access.
+        reading, writing = sweeps.executions(sweep) + links + np.stack([links, remote])
+        energy_fj[rows] = repeats * (2 * hops)[same]
+        cycles[rows] = repeats * np.where(operands.slots[rows] == DST, writing[same], reading[same])
+    return Charges(energy_fj, cycles)
 
 
-def _sums(distances: Array, sweep: Sweep, addresses: Ints, dtype: np.dtype) -> Array:
-    """Hops, links and remote accesses in one sweep from each address."""
-    totals, exact = np.zeros((3, addresses.size), dtype), sweeps.visit_type(sweep)
+def _sums(distances: Array, sweep: Sweep, addresses: Ints) -> Ints:
+    """The hops, the links and the remote accesses in one sweep from each address."""
+    totals = np.zeros((3, addresses.size), np.int64)
     rest, run = _runs(sweep)
     for block in sweeps.blocks(rest, addresses):
-        at, visits = block.addresses, block.core.visits
+        at, visits = block.addresses, block.pattern.visits
         if run:
             ends, firsts = (placement.totals_below(at + edge) for edge in (run.stop, run.start))
-            parts = tuple(np.subtract(ends, firsts).astype(exact, copy=False))
+            parts = tuple(np.subtract(ends, firsts))
         else:
             hops = distances.take(at)
             links = (hops - 1) // PITCH  # d is from 32 to PITCH
             parts = hops, links, links > 0
         uniform = visits.max() == 1
         for total, values in zip(totals, parts, strict=True):
-            by_row = values.sum(axis=1, dtype=exact) if uniform else values @ visits
-            np.add.at(total, block.owners, by_row.astype(dtype) * block.rows.visits)
+            by_row = values.sum(axis=1, dtype=np.int64) if uniform else values @ visits
+            np.add.at(total, block.owners, by_row * block.rows.visits)
     return totals
 
 
@@ -80,7 +97,7 @@ def _runs(sweep: Sweep) -> tuple[Sweep, range]:
     if not long:
         return sweep, range(0)
     run = max(long, key=lambda axis: axis.passes)
-    first = min(0, run.stride * (run.passes - 1))
+    first = min(0, run.reach)
     return tuple(axis for axis in sweep if axis != run), range(first, first + run.passes)
 
 
@@ -91,17 +108,20 @@ def ports(words: int) -> list[tuple[int, int]]:
 
 
 def components(table: Table, charged: Charges) -> dict[str, dict[str, int]]:
-    opcodes, writes = table.opcodes[table.operands.instructions], table.operands.slots == DST
-    received, sent = opcodes == OPCODES["recv"], opcodes == OPCODES["send"]
+    instructions, writes = table.operands.instructions, table.operands.slots == DST
+    received, sent = ((table.opcodes == OPCODES[op])[instructions] for op in ("recv", "send"))
     kinds = {
         "reads": ~writes & ~sent,
         "writes": writes & ~received,
         "input_destinations": received,
         "output_sources": sent,
     }
-    keys = ("scratch_accesses", "energy_fj", "cycles")
     result = {
-        kind: {key: int(column[chosen].sum()) for key, column in zip(keys, charged, strict=True)}
+        kind: {
+            "scratch_accesses": int(table.executions[instructions[chosen]].sum()),
+            "energy_fj": int(charged.energy_fj[chosen].sum()),
+            "cycles": int(charged.cycles[chosen].sum()),
+        }
         for kind, chosen in kinds.items()
     }
     for side, op, stage_cycles in (

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Final
 from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, WORD_BYTES
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import placement, pricing, proof, spatial_json, upstream
+from sutro_check.gridmodel.serial.hot_loops import HOT
 from sutro_check.gridmodel.serial.nodes import Listing
 from sutro_check.gridmodel.serial.table import tabulate
 from sutro_check.gridmodel.serial.traffic import traffic
@@ -26,10 +27,11 @@ class SerialProgram:
     def __init__(self, listing: Listing) -> None:
         began = time.perf_counter()
         self.listing = listing
+        # The hash comes first, so that a large file's bytes are freed before its table is made.
+        self.sha256 = hashlib.sha256(self.dumps()).hexdigest()
         self.table = tabulate(listing)
         pricing.require_tractable(self.table)
         proof.require_initialised(self.table)
-        self.sha256 = hashlib.sha256(self.dumps()).hexdigest()
         self._verifying_s = time.perf_counter() - began
 
     @property
@@ -74,7 +76,7 @@ class SerialProgram:
     def traffic(self) -> Traffic:
         return traffic(self.table)
 
-    def executor(self, time_s: float = math.inf) -> "SerialExecutor":
+    def executor(self, time_s: float = math.inf, runs: int = 2) -> "SerialExecutor":
         from sutro_check.gridmodel.serial.executor import SerialExecutor  # imports numba
 
-        return SerialExecutor(self.table, time_s=time_s)
+        return SerialExecutor(self.table, 2 * HOT // max(runs, 1), time_s)

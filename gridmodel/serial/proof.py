@@ -6,36 +6,30 @@ doesn't move it, so those loops cost nothing here.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from msgspec import structs
 
 from sutro_check.base.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import effort, sweeps
-from sutro_check.gridmodel.serial.nodes import Loop, Node
-from sutro_check.gridmodel.serial.table import DST, Operands, Table, tabulate
+from sutro_check.gridmodel.serial.table import DST, Operands, Table
 
 
 def require_initialised(table: Table) -> None:
     """Raises `InputError` for the first read, in the order of execution, of an unwritten word."""
-    if table.countdown.dtype == object:  # slow, and six times the memory
-        table = tabulate(replace(table.listing, body=_without_repeats(table.listing.body)[0]))
     operands, countdown = table.operands, table.countdown
-    cost = partial(sweeps.effort, wide=countdown.dtype == object)
     require_tractable = partial(
         effort.require, "proving that no word is read unwritten", effort.MAX_TO_VERIFY, table
     )
-    writes = operands.where(operands.slots == DST)
-    require_tractable(writes, cost)
+    require_tractable(operands.slots == DST)
     written = first_writes(table)
 
+    # A read needs no check if it starts after the last word of its region was first written.
     complete = np.minimum.reduceat(written, table.starts)
     early = countdown[operands.instructions] >= complete[operands.regions]
     reads = operands.where(early & (operands.slots != DST))
-    require_tractable(operands.where(early | (operands.slots == DST)), cost)
+    require_tractable(early | (operands.slots == DST))
     faults = []
     for rows, addresses, when in first_visits(table, reads):
         if (unwritten := when >= written[addresses]).any():
@@ -58,23 +52,6 @@ def first_writes(table: Table) -> Array:
     ):
         np.maximum.at(written, addresses.ravel(), when.ravel())
     return written
-
-
-def _without_repeats(body: tuple[Node, ...]) -> tuple[tuple[Node, ...], set[str]]:
-    """Cuts each loop that moves no operand to one pass. Also gives the variables that move one."""
-    nodes: list[Node] = []
-    moving: set[str] = set()
-    for node in body:
-        if isinstance(node, Loop):
-            inner, variables = _without_repeats(node.body)
-            count = node.count if node.loop in variables else min(node.count, 1)
-            nodes.append(structs.replace(node, count=count, body=inner))
-            moving |= variables - {node.loop}
-        else:
-            nodes.append(node)
-            for operand in (*(node.src or ()), *([node.dst] if node.dst else [])):
-                moving.update(name for name, by in (operand.coefficients or {}).items() if by)
-    return tuple(nodes), moving
 
 
 def first_visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:

@@ -3,17 +3,19 @@
 import gc
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from functools import lru_cache
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from sutro_check.errors import InputError
-from sutro_check.gridmodel.serial.nodes import HEADER, Instruction, Listing, Loop, Node, Region
-from sutro_check.gridmodel.serial.outline import MAX_DEPTH, TOO_DEEP, require_nodes
+from sutro_check.gridmodel.serial.nodes import HEADER, Instruction, Listing, Loop, Node, Operand, Region
+from sutro_check.gridmodel.serial.outline import MAX_DEPTH, require_nodes
 
 MAX_VALUES = 80_000_000
 """Bounds the parser's memory. They are counted as commas and opening brackets."""
@@ -22,7 +24,7 @@ LINES_KEY = "sutro_check_lines"
 """The top-level key for source lines. Upstream's scorer ignores it, and our hash leaves it out."""
 
 Part = TypeVar("Part")
-_INSTRUCTIONS = list[Instruction]
+_Terms: TypeAlias = tuple[tuple[str, int], ...]
 
 
 class _LoopKeys(msgspec.Struct, forbid_unknown_fields=True):
@@ -53,29 +55,63 @@ def no_collection() -> Iterator[None]:
             gc.enable()
 
 
-@no_collection()
-def loads(content: bytes) -> Listing:
-    return listing_of(parse(content))
-
-
-def parse(content: bytes) -> Any:
-    """The standard parser, as it takes all that upstream's does: a BOM, NaN, huge integers."""
+def text_of(content: bytes) -> str:
+    """Refuses a file that is too large to parse. Takes a BOM and UTF-16, as upstream's parser does."""
     require_nodes(content.count(b'"op"') + content.count(b'"loop"'))
     if len(content) > MAX_VALUES and sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise InputError(f"the file holds more than {MAX_VALUES:,} JSON values, the limit")
     try:
-        return json.loads(content)
+        return content.decode(json.detect_encoding(content), "surrogatepass")
+    except UnicodeError as error:
+        raise InputError(f"not a JSON file: {error}") from None
+
+
+@no_collection()
+def loads(text: str) -> Listing:
+    """Uses the standard parser, which takes all that upstream's does, such as NaN."""
+    try:
+        return _listing(json.loads(text, object_hook=_compact))
+    except InputError:
+        raise
     except RecursionError:
         raise InputError(f"the JSON nests too deeply; loops may nest {MAX_DEPTH} deep") from None
     except ValueError as error:
         raise InputError(f"not a JSON file: {error}") from None
 
 
-def listing_of(document: Any) -> Listing:
+def _compact(value: dict[str, Any]) -> Any:
+    """Makes each instruction small as soon as it is parsed: as dicts it takes over a kilobyte."""
+    if "op" not in value:
+        return value
+    try:
+        node = msgspec.convert(value, Instruction)
+    except (msgspec.ValidationError, UnicodeError):
+        return value  # `_nodes` will say what is wrong with it, and where
+    dst, sources = node.dst and _shared(node.dst), node.src and tuple(map(_shared, node.src))
+    return Instruction(sys.intern(node.op), dst, sources, node.imm, node.predicate)
+
+
+def _shared(operand: Operand) -> Operand:
+    terms = operand.coefficients
+    return _operand(operand.region, operand.offset, terms if terms is UNSET else (*terms.items(),))
+
+
+@lru_cache(2**16)
+def _operand(region: str, offset: int | UnsetType, terms: _Terms | UnsetType) -> Operand:
+    return Operand(sys.intern(region), offset, terms if terms is UNSET else _coefficients(terms))
+
+
+@lru_cache(2**12)
+def _coefficients(terms: _Terms) -> dict[str, int]:
+    return dict(terms)
+
+
+def _listing(document: Any) -> Listing:
     """Checks keys and types. What they mean is checked when the listing becomes a program."""
     if not isinstance(document, dict):
         raise InputError('a program is a JSON object, with "format", "regions" and "body"')
-    notes = dict(document)
+    # Outside the body, an object that looks like an instruction is still just an object.
+    notes = {k: v if k == "body" else msgspec.to_builtins(v) for k, v in document.items()}
     for key in (*HEADER, "regions", "body"):
         if key not in notes:
             raise InputError(f"{key}: this top-level key is missing")
@@ -83,10 +119,7 @@ def listing_of(document: Any) -> Listing:
         if (found := notes.pop(key)) != wanted:
             raise InputError(f"{key}: must be {wanted!r}, not {found!r:.80}")
     regions = _convert(notes.pop("regions"), tuple[Region, ...], "regions")
-    try:
-        body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
-    except RecursionError:
-        raise InputError(f"body: {TOO_DEEP}") from None
+    body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
     lines = _lines(notes.pop(LINES_KEY)) if LINES_KEY in notes else ()
     return Listing(regions, body, notes, lines)
 
@@ -122,20 +155,19 @@ def canonical(listing: Listing) -> bytes:
         raise InputError(f"the names and the metadata must be plain JSON: {error}") from None
     if content.isascii() and b"\x7f" not in content:
         return content
-    return re.sub("[^\0-~]+", lambda text: json.dumps(text[0])[1:-1], content.decode()).encode()
+    return re.sub(rb"[\x7f-\xff]+", lambda text: json.dumps(text[0].decode())[1:-1].encode(), content)
 
 
 def _nodes(body: list[Any], place: str) -> tuple[Node, ...]:
-    """All of a body's instructions in one call, with a stand-in where each loop will go."""
-    loops = [n for n, node in enumerate(body) if type(node) is dict and "loop" in node]
-    flat = body.copy()
-    for n in loops:
-        flat[n] = {"op": "loop"}
-    nodes: list[Node] = [*_convert(flat, _INSTRUCTIONS, place)]
-    for n in loops:
-        keys = _convert(body[n], _LoopKeys, f"{place}[{n}]")
-        nodes[n] = Loop(keys.loop, keys.count, _nodes(keys.body, f"{place}[{n}].body"), keys.start)
-    return tuple(nodes)
+    """The parser has already made every well-formed instruction."""
+    for n, node in enumerate(body):
+        if type(node) is dict and "loop" in node:
+            keys = _convert(node, _LoopKeys, f"{place}[{n}]")
+            inner = _nodes(keys.body, f"{place}[{n}].body")
+            body[n] = Loop(keys.loop, keys.count, inner, keys.start)
+        elif type(node) is not Instruction:
+            body[n] = _convert(node, Instruction, f"{place}[{n}]")
+    return tuple(body)
 
 
 def _convert(value: Any, kind: type[Part], place: str) -> Part:

@@ -1,177 +1,194 @@
-"""The words that an operand visits as its loops run: how often, and when first.
+"""Listing the words that an operand visits as its loops run: how often, and when first.
 
-The work is in proportion to the distinct words, whatever the number of passes, and it comes in
-blocks that fit a cache.
+The operand `x[10 * i + j]`, with 3 passes of `i` and 4 of `j`, has two *axes*, one for each loop
+that moves it. Together they are its *sweep*. The sweep's *footprint* is the distinct words that it
+visits, here 0-3, 10-13 and 20-23. Loops may also overlap: `x[i + j]` visits word 2 three times.
+
+A footprint may have hundreds of millions of words, so it is never built whole. The axes with the
+smallest strides make a *pattern* that fits in a cache, and the other axes give the places at which
+that pattern repeats. The work grows with the distinct words, and not with the number of passes.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from sutro_check.base.arrays import Array, Ints
 
 _BLOCK_WORDS = 2**16
+"""The most words in a pattern, and about as many as a block has."""
 _OVERLAP_WORDS = 2**23
-"""A larger block for loops that revisit words: only inside a block are revisits merged."""
+"""A pattern may be this large if its loops overlap a lot: revisits are merged only inside it."""
 _MERGE_EFFORT = 32
 """Merging one loop's revisits takes about as long as listing the words this many times."""
 _AXIS_EFFORT = 2_000
-"""NumPy's fixed cost for each loop of a sweep, however short."""
-_WIDE_EFFORT = 100
-"""Python's integers in place of int64. The factor also keeps their memory within reason."""
+"""NumPy's fixed cost for each axis, however short, counted in words listed."""
 
 
 class Axis(NamedTuple):
-    """One loop, as an operand sees it."""
+    """A loop that moves an operand."""
 
     stride: int
+    """How many words one pass moves the operand."""
     passes: int
     period: int
-    """The instructions that one pass executes."""
+    """How many instructions one pass executes."""
     depth: int
+    """1 for a top-level loop, 2 for a loop inside that, and so on."""
+
+    @property
+    def reach(self) -> int:
+        """How far the last pass is from the first. It is negative if the loop moves downward."""
+        return self.stride * (self.passes - 1)
 
 
 Sweep: TypeAlias = tuple[Axis, ...]
-"""The loops that move an operand. It is empty for an operand that stays on one word."""
+"""It is empty for an operand that stays on one word."""
 
 
 class Footprint(NamedTuple):
-    """Distinct words, relative to the address and the time of an operand's first execution."""
+    """Each array has an entry for each word."""
 
     offsets: Ints
-    visits: Array
-    delays: Array
-    """Until the first visit."""
+    """The word's distance from the one that the operand visits first."""
+    visits: Ints
+    delays: Ints
+    """How many instructions run between the operand's first execution and its first visit."""
 
 
 class Block(NamedTuple):
-    """`core`, laid down at several places: a row for each."""
+    """A matrix of visits: a row for each copy of the pattern, and a column for each of its words."""
 
     owners: Ints
-    """Which of the given addresses each row belongs to."""
+    """For each row, which of the operands given to `blocks` it belongs to."""
     rows: Footprint
-    """With offsets that are absolute addresses."""
-    core: Footprint
+    """Where and when each copy starts, and how often it is visited. These offsets are addresses."""
+    pattern: Footprint
 
     @property
     def addresses(self) -> Ints:
-        return self.rows.offsets[:, np.newaxis] + self.core.offsets
+        return self.rows.offsets[:, np.newaxis] + self.pattern.offsets
 
     def countdown(self, starts: Array) -> Array:
-        """At the first visit to each address, given its value at each operand's first execution."""
+        """The countdown at each first visit, given its value at each operand's first execution."""
         rows = (starts[self.owners] - self.rows.delays).astype(starts.dtype)
-        times: Array = rows[:, np.newaxis] - self.core.delays.astype(starts.dtype, copy=False)
+        times: Array = rows[:, np.newaxis] - self.pattern.delays.astype(starts.dtype, copy=False)
         return times
 
 
-def exact_type(largest: int) -> Any:
-    """The dtype that holds numbers this large: Python's own integers, where int64 would not."""
-    return np.int64 if largest < 2**62 else object
+class _Part(NamedTuple):
+    """Some of a sweep's visits: a pattern and the axes that repeat it, from a later start."""
+
+    pattern: list[Axis]
+    repeats: list[Axis]
+    offset: int = 0
+    delay: int = 0
 
 
 def executions(sweep: Sequence[Axis]) -> int:
+    """How many visits the sweep makes, counting every revisit."""
     return math.prod(axis.passes for axis in sweep)
 
 
-def visit_type(sweep: Sweep) -> Any:
-    """Leaves room to multiply visits by distances, which are under 2**16."""
-    return exact_type(executions(sweep) << 16)
-
-
-def effort(sweep: Sweep, addresses: int, wide: bool = False) -> int:
-    """A bound on the work of `blocks` for so many addresses, in words listed.
-
-    `wide` says that the caller's own numbers are past int64, whatever the sweep's are.
-    """
-    total = 0
-    for inner, outer, _, _ in _split(sweep):
-        total += addresses * _most_words(inner) * _most_words(outer)
-        overlapping = (axes for axes in (inner, outer) if executions(axes) > _most_words(axes))
-        total += sum(_MERGE_EFFORT * len(axes) * _most_words(axes) for axes in overlapping)
-    if wide or visit_type(sweep) is object:
-        total *= _WIDE_EFFORT
-    return total + _AXIS_EFFORT * (1 + len(sweep))
+def extent(sweep: Sequence[Axis]) -> tuple[int, int]:
+    """The lowest and the highest offset that the sweep visits."""
+    return sum(min(axis.reach, 0) for axis in sweep), sum(max(axis.reach, 0) for axis in sweep)
 
 
 def blocks(sweep: Sweep, addresses: Ints) -> Iterator[Block]:
-    """Every visit of operands that start at these addresses. A word may be in several rows."""
-    for core, places in _factors(sweep):
-        step, total = (
-            max(1, _BLOCK_WORDS // core.offsets.size),
-            addresses.size * places.offsets.size,
-        )
-        for first in range(0, total, step):
-            owners, at = np.divmod(np.arange(first, min(first + step, total)), places.offsets.size)
-            starts = addresses[owners] + places.offsets[at]
-            yield Block(owners, Footprint(starts, places.visits[at], places.delays[at]), core)
+    """Every visit of operands that share a sweep and start at these addresses.
+
+    A word may come up in several rows, so callers add up its visits and keep its earliest time.
+    """
+    for part in _parts(sweep):
+        pattern, copies = _footprint(part.pattern), _footprint(part.repeats)
+        rows = addresses.size * copies.offsets.size
+        rows_in_block = max(1, _BLOCK_WORDS // pattern.offsets.size)
+        for first in range(0, rows, rows_in_block):
+            numbers = np.arange(first, min(first + rows_in_block, rows))
+            owners, copy = np.divmod(numbers, copies.offsets.size)
+            starts = addresses[owners] + copies.offsets[copy] + part.offset
+            delays = copies.delays[copy] + part.delay
+            yield Block(owners, Footprint(starts, copies.visits[copy], delays), pattern)
 
 
-def _factors(sweep: Sweep) -> Iterator[tuple[Footprint, Footprint]]:
-    """Cores, each with the places at which it is laid down."""
-    types = visit_type(sweep), exact_type(sum(a.passes * a.period for a in sweep))
-    for inner, outer, offset, delay in _split(sweep):
-        offsets, visits, delays = _footprint(outer, *types)
-        yield _footprint(inner, *types), Footprint(offsets + offset, visits, delays + delay)
+def effort(sweep: Sweep, addresses: int) -> int:
+    """A bound on the work that `blocks` does for so many addresses, counted in words listed."""
+    total = _AXIS_EFFORT * (1 + len(sweep))
+    for part in _parts(sweep):
+        total += addresses * _most_words(part.pattern) * _most_words(part.repeats)
+        for axes in (part.pattern, part.repeats):
+            if executions(axes) > _most_words(axes):
+                total += _MERGE_EFFORT * len(axes) * _most_words(axes)
+    return total
 
 
 def _most_words(axes: Sequence[Axis]) -> int:
-    span = sum(abs(axis.stride) * (axis.passes - 1) for axis in axes)
-    step = math.gcd(*(axis.stride for axis in axes if axis.passes > 1)) or 1
-    return min(executions(axes), span // step + 1)
+    """A bound on a footprint's size. Its words lie in the extent, a common divisor apart."""
+    span = sum(abs(axis.reach) for axis in axes)
+    spacing = math.gcd(*(axis.stride for axis in axes if axis.passes > 1)) or 1
+    return min(executions(axes), span // spacing + 1)
 
 
-def _split(sweep: Sweep) -> list[tuple[list[Axis], list[Axis], int, int]]:
-    """Parts of a sweep: the axes of a core that fits a block, the rest, an offset and a delay."""
+def _parts(sweep: Sweep) -> list[_Part]:
+    """Divides the axes between a pattern that is small enough and its repeats."""
     axes = sorted(sweep, key=lambda axis: (abs(axis.stride), axis.passes))
     words = _most_words(axes)
     limit = _OVERLAP_WORDS if executions(axes) > 64 * words else _BLOCK_WORDS
     if words <= limit:
-        return [(axes, [], 0, 0)]
-    n = next(n for n in range(len(axes)) if _most_words(axes[: n + 1]) > limit)
-    inner, axis, outer = axes[:n], axes[n], axes[n + 1 :]
-    fit = axis.passes
-    while _most_words([*inner, axis._replace(passes=fit)]) > limit:
-        fit //= 2
-    rounds, rest = divmod(axis.passes, fit)
-    leaps = Axis(axis.stride * fit, rounds, axis.period * fit, axis.depth)
-    parts = [([*inner, axis._replace(passes=fit)], [leaps, *outer], 0, 0)]
-    if rest:
-        tail = axis._replace(passes=rest)
-        parts.append(([*inner, tail], outer, rounds * leaps.stride, rounds * leaps.period))
+        return [_Part(axes, [])]
+
+    # The first axis that doesn't fit is cut into stretches of passes that do.
+    cut = next(n for n in range(len(axes)) if _most_words(axes[: n + 1]) > limit)
+    inner, axis, outer = axes[:cut], axes[cut], axes[cut + 1 :]
+    length = axis.passes
+    while _most_words([*inner, axis._replace(passes=length)]) > limit:
+        length //= 2
+    count, left_over = divmod(axis.passes, length)
+    stretches = Axis(axis.stride * length, count, axis.period * length, axis.depth)
+    parts = [_Part([*inner, axis._replace(passes=length)], [stretches, *outer])]
+    if left_over:
+        last = [*inner, axis._replace(passes=left_over)]
+        parts.append(_Part(last, outer, count * stretches.stride, count * stretches.period))
     return parts
 
 
-def _footprint(axes: Sequence[Axis], visits: Any, delays: Any) -> Footprint:
-    """With visits and delays of those dtypes."""
-    result = Footprint(np.zeros(1, np.int64), np.ones(1, visits), np.zeros(1, delays))
+def _footprint(axes: Sequence[Axis]) -> Footprint:
+    """Starts from one word, and repeats all that it has so far along each axis in turn."""
+    result = Footprint(np.zeros(1, np.int64), np.ones(1, np.int64), np.zeros(1, np.int64))
     span = 0
     for axis in axes:
         repeat = _side_by_side if abs(axis.stride) > span else _overlapping
         result = repeat(result, axis)
-        span += abs(axis.stride) * (axis.passes - 1)
+        span += abs(axis.reach)
     return result
 
 
-def _side_by_side(one: Footprint, axis: Axis) -> Footprint:
+def _side_by_side(one_pass: Footprint, axis: Axis) -> Footprint:
+    """The footprint of a loop whose passes share no word."""
     passes = np.arange(axis.passes)[:, np.newaxis]
     return Footprint(
-        (passes * axis.stride + one.offsets).ravel(),
-        np.tile(one.visits, axis.passes),
-        (passes.astype(one.delays.dtype) * axis.period + one.delays).ravel(),
+        (passes * axis.stride + one_pass.offsets).ravel(),
+        np.tile(one_pass.visits, axis.passes),
+        (passes * axis.period + one_pass.delays).ravel(),
     )
 
 
-def _overlapping(one: Footprint, axis: Axis) -> Footprint:
-    """By doubling, so that 10,000 passes take 13 merges."""
+def _overlapping(one_pass: Footprint, axis: Axis) -> Footprint:
+    """The footprint of any loop. It merges two halves, so 10,000 passes take only 13 merges."""
     if axis.passes == 1:
-        return one
-    half = _overlapping(one, axis._replace(passes=axis.passes // 2))
-    parts = [(half, 0), (half, axis.passes // 2), *[(one, axis.passes - 1)] * (axis.passes % 2)]
-    offsets = np.concatenate([part.offsets + at * axis.stride for part, at in parts])
-    visits = np.concatenate([part.visits for part, _ in parts])
-    delays = np.concatenate([part.delays + at * axis.period for part, at in parts])
+        return one_pass
+    half = _overlapping(one_pass, axis._replace(passes=axis.passes // 2))
+    pieces = [(half, 0), (half, axis.passes // 2)]  # each with the pass at which it starts
+    if axis.passes % 2:
+        pieces.append((one_pass, axis.passes - 1))
+    offsets = np.concatenate([piece.offsets + at * axis.stride for piece, at in pieces])
+    visits = np.concatenate([piece.visits for piece, _ in pieces])
+    delays = np.concatenate([piece.delays + at * axis.period for piece, at in pieces])
+
+    # Sorting brings each word's entries together.
     order = np.argsort(offsets, kind="stable")
     offsets = offsets[order]
     firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0] - 1))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -19,8 +18,7 @@ _CLOSE_UP_WORDS = 4 * TILE_WORDS - 3
 
 def require_tractable(table: Table) -> None:
     """For work that lists every word of every distinct operand."""
-    cost = partial(sweeps.effort, wide=table.duration >= 2**60)
-    effort.require("listing every access", effort.MAX_TO_EXPLAIN, table, table.operands, cost)
+    effort.require("listing every access", effort.MAX_TO_EXPLAIN, table)
 
 
 def word_accesses(table: Table) -> Array:
@@ -54,7 +52,7 @@ def traffic(table: Table) -> Traffic:
 
 def _read_distances(table: Table) -> dict[int, int]:
     distances = placement.distances(table.words)
-    counts = np.zeros(2**16, sweeps.exact_type(3 * table.duration))
+    counts = np.zeros(2**16, np.int64)
     for addresses, visits in _visits(table, table.operands.where(table.operands.slots != DST)):
         np.add.at(counts, distances[addresses], visits)
     reads = Counter({int(hops): int(counts[hops]) for hops in np.flatnonzero(counts)})
@@ -66,15 +64,13 @@ def _read_distances(table: Table) -> dict[int, int]:
 
 def _visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Array]]:
     """Addresses, with the number of accesses to each. An address may come up many times."""
-    dtype = sweeps.exact_type(4 * table.duration)
-    repeats = table.repeats(operands).astype(dtype)
     for sweep, rows in operands.by_sweep():
         addresses, same = np.unique(operands.addresses[rows], return_inverse=True)
-        weights = np.zeros(addresses.size, dtype)
-        np.add.at(weights, same, repeats[rows])
+        weights = np.zeros(addresses.size, np.int64)
+        np.add.at(weights, same, table.repeats(operands.instructions[rows], sweep))
         for block in sweeps.blocks(table.sweeps[sweep], addresses):
-            visits = np.outer(weights[block.owners] * block.rows.visits, block.core.visits)
-            yield block.addresses.ravel(), visits.ravel().astype(dtype, copy=False)
+            visits = np.outer(weights[block.owners] * block.rows.visits, block.pattern.visits)
+            yield block.addresses.ravel(), visits.ravel()
 
 
 def _holder(starts: Ints, addresses: Ints) -> Ints:

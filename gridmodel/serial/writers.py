@@ -32,13 +32,13 @@ def _last_writer(table: Table, address: int) -> int | None:
         # Of operands that sweep the same words in step, only the one written last can matter.
         firsts, at = np.unique(writes.addresses[rows[::-1]], return_index=True)
         instructions = writes.instructions[rows[::-1][at]]
-        lasts = firsts + sum(axis.stride * (axis.passes - 1) for axis in sweep)
+        lasts = firsts + sum(axis.reach for axis in sweep)
         backward = tuple(axis._replace(stride=-axis.stride) for axis in sweep)
         for block in sweeps.blocks(backward, lasts):
             for row, column in np.argwhere(block.addresses == address):
                 n = int(instructions[block.owners[row]])
-                early = int(block.rows.delays[row] + block.core.delays[column])
-                visits.append((int(outline.times[n]) + repeating[outline.homes[n]] - early, n))
+                early = int(block.rows.delays[row] + block.pattern.delays[column])
+                visits.append((outline.times[n] + repeating[outline.homes[n]] - early, n))
     return max(visits)[1] if visits else None
 
 
