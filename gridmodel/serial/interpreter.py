@@ -21,6 +21,7 @@ from sutro_check.gridmodel.serial.table import DST, Table
 
 _SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))
 _ADD, _SUB, _MUL = (OPCODES[op] for op in ("add", "sub", "mul"))
+_SELECT, _COPY = OPCODES["select"], OPCODES["copy"]
 _END_OF_LOOP = len(OPCODES)
 _PAUSE = _END_OF_LOOP + 1
 
@@ -174,6 +175,11 @@ def _interpret(
                 if budget < 0:
                     break
                 continue
+        elif op == _SELECT:
+            chosen = 1 if words[address(row, 0)] else 2
+            words[address(row, DST)] = words[address(row, chosen)]
+        elif op == _COPY:
+            words[address(row, DST)] = words[address(row, 0)]
         elif op == _SUB:
             store(row, floats[address(row, 0)] - floats[address(row, 1)])
         elif op == _SET:

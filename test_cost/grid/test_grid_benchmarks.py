@@ -8,7 +8,6 @@ import pytest
 from sutro_check import gridmodel
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel.learners import mlp
-from sutro_check.gridmodel.serial import spatial_json
 from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.gridmodel.serial.literal import Run
 from sutro_check.gridmodel.serial.program import SerialProgram
@@ -45,16 +44,14 @@ def test_time_of_an_h32_draw(benchmark):
     assert drawn.correct(outputs["labels"]) == 680
 
 
-@pytest.mark.benchmark(group="grid: validate, prove, price and hash parsed JSON")
+@pytest.mark.benchmark(group="grid: parse, validate, prove, price and hash")
 @pytest.mark.parametrize(("name", "rounds"), [("h32-mlp", 9), ("qda", 9), ("pca-qda", 2)])
 def test_time_to_score_upstreams_programs(benchmark, upstream_programs, name, rounds):
     content = gzip.decompress((upstream_programs / f"{name}.spatial.json.gz").read_bytes())
-    document = spatial_json.parse(content)
-    listing_of = spatial_json.no_collection()(spatial_json.listing_of)  # as in `loads`
     programs = []
 
     def verify_and_score():
-        programs.append(SerialProgram(listing_of(document)))
+        programs.append(gridmodel.loads(content))
         return programs[-1].score()
 
     # Freeing the last round's program is no part of scoring.

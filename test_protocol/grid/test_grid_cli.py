@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from sutro_check.cli.grid import app
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder, Raw, distances
+from sutro_check.testing.entries import SEEDS, make_entry
 from sutro_check.tiers import SMALL
 from sutro_check.views.text import printable
 
@@ -43,6 +46,7 @@ def test_score_shows_where_the_energy_goes_and_names_stay_text():
         f"784 fJ  {printable(ODD_NAME)}" in shown
     )  # four accesses to each word, at 32, 33 and 33 hops
     assert "196 fJ  body[0], i0 × 3" in shown
+    assert "its scorer accepts this program" in shown
     assert "\x1b" not in shown
 
 
@@ -66,6 +70,33 @@ def test_run_counts_the_correct_labels_of_each_draw():
     lines = grid("run sevens.json --tier small --seeds 4..5").splitlines()
     assert lines[:2] == [f"Seed 4  {first} / 1,000", f"Seed 5  {second} / 1,000"]
     assert lines[2].startswith(f"Correct  {first + second} / 2,000")
+
+
+ECHOES_THE_LABELS = """
+from sutro_check.gridmodel import Builder
+
+def grid(tier):
+    p = Builder()
+    t = p.region("t")
+    for _ in p.loop(tier.input_words - tier.train_rows):
+        p.recv(t)
+    for _ in p.loop(tier.train_rows):
+        p.send(p.recv(t))
+    return p.build()
+"""
+
+
+@pytest.mark.slow
+def test_the_commands_take_an_entry_with_its_sampler_its_tape_order_and_its_lines():
+    order = ["train_images", "test_images", "train_labels"]
+    make_entry(Path("entry"), ECHOES_THE_LABELS, sampler="spawned", tape_order=order)
+    draws = [draw(replace(SMALL, sampler="spawned"), seed) for seed in SEEDS]
+    counts = [drawn.correct(drawn.inputs[1]) for drawn in draws]
+    shown = re.findall(r"Seed \d+  (\d+)", grid("run entry"))
+    assert list(map(int, shown)) == counts
+    assert re.search(r"fJ  learner\.py:\d+", grid("score entry"))
+    with pytest.raises(InputError, match="has no grid program"):
+        grid(f"score {make_entry(Path('plain'))}")
 
 
 @pytest.mark.fast

@@ -91,6 +91,7 @@ def test_a_program_is_the_same_however_it_was_saved(save):
     ("path", "value"),
     [
         (["metadata"], {"rate": 1e-05, "big": 1e22, "nan": float("nan"), "é": [10**30, "\ud800"]}),
+        (["metadata"], {"steps": [{"op": "send", "src": [{"region": "a"}]}, {"op": 1}]}),
         (["metadata"], None),
         (["metadata"], GONE),
         (["commentaire écrit"], "free"),
@@ -139,7 +140,7 @@ ADD = ["body", 0, "body", 1]
         (["body"], {}, "body: expected `array`, got `object`"),
         (["body", 0, "count"], -1, "body[0].count: a count can't be negative"),
         (["body", 0, "count"], True, "body[0].count: expected `int`, got `bool`"),
-        (["body", 0, "count"], 10**31, "body[0].count: the body would run more than 1e+30 times"),
+        (["body", 0, "count"], 10**31, "body[0].count: a run would execute 2**60 instructions"),
         (["body", 0, "count"], 5, "body[0].body[0].dst: reaches word 4 of 'a', which has 4 words"),
         (["body", 0, "start"], -1, "body[0].body[0].dst: reaches word -1 of 'a'"),
         (["body", 0, "step\x1b"], 2, "body[0]: object contains unknown field `step\\x1b`"),

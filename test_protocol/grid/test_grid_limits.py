@@ -1,6 +1,7 @@
 """A small program can't ask for unbounded work, and a large honest one is not refused."""
 
 import re
+import tracemalloc
 
 import pytest
 
@@ -30,13 +31,13 @@ def shifted_sweeps(step, write):
         (
             1,
             True,
-            "test_grid_limits.py:23: proving that no word is read unwritten would take 3.0e+10",
+            "test_grid_limits.py:24: proving that no word is read unwritten would take 3.0e+10",
         ),
-        (1, False, "test_grid_limits.py:23: proving that no word is read unwritten"),
+        (1, False, "test_grid_limits.py:24: proving that no word is read unwritten"),
         (
             2,
             True,
-            "test_grid_limits.py:23: pricing would take 1.5e+10 steps, and the limit is 1e+10",
+            "test_grid_limits.py:24: pricing would take 1.5e+10 steps, and the limit is 1e+10",
         ),
     ],
 )
@@ -61,13 +62,26 @@ def test_a_triangle_of_loops_over_a_large_table_is_verified_without_listing_its_
             explain(program)
 
 
-def test_repeats_past_int64_do_not_make_the_proof_dearer(monkeypatch):
+def test_repeats_do_not_make_the_proof_dearer(monkeypatch):
     monkeypatch.setattr(effort, "MAX_TO_VERIFY", 10**6)
     p = Builder()
     x = p.region("x", 100_000)
-    for _, _, i in p.loops(10**10, 10**10, len(x)):
+    for _, _, i in p.loops(10**6, 10**6, len(x)):
         p.send(p.recv(x[i]))
-    assert p.build().instructions == 2 * 10**25
+    assert p.build().instructions == 2 * 10**17
+
+
+def test_counts_that_would_overflow_are_refused():
+    assert counter(2**60 - 4).instructions == 2**60 - 1
+    for counts in ((2**60 - 3,), (2**30, 2**30), (10**4_000,) * 3):
+        with pytest.raises(InputError, match=r"would execute 2\*\*60 instructions or more"):
+            counter(*counts)
+    p = Builder()
+    x = p.region("x", 5_000)
+    for indices in p.loops(*[1_000] * 5):
+        p.recv(x[sum(indices)])
+    with pytest.raises(InputError, match=r"move an operand make 1.0e\+15 passes"):
+        p.build()
 
 
 def counter(*counts, length=1):
@@ -80,7 +94,7 @@ def counter(*counts, length=1):
     return p.build()
 
 
-@pytest.mark.parametrize("counts", [(10**18,), (2, 10**17), (2,) * 60], ids=len)
+@pytest.mark.parametrize("counts", [(10**18,), (2, 10**17), (2,) * 59], ids=len)
 @pytest.mark.parametrize("hot", [hot_loops.HOT, 10**30], ids=["compiled", "interpreted"])
 def test_a_run_stops_at_its_time_limit(monkeypatch, counts, hot):
     monkeypatch.setattr(executor, "SLICE", 10**5)
@@ -99,6 +113,27 @@ def test_the_public_executor_takes_a_time_limit():
 def test_longer_loops_are_not_optimised_and_the_longest_are_not_compiled(length, wanted):
     scopes = counter(10**9, length=length).table.outline.scopes
     assert hot_loops.hot_loops(scopes, hot_loops.HOT, executor.SLICE) == wanted
+
+
+def test_a_loop_too_cool_for_two_runs_is_compiled_for_many(monkeypatch):
+    compiled = []
+    monkeypatch.setattr(executor, "compile_loop", lambda *given: compiled.append(given))
+    for runs, loops in ((2, 0), (100, 1)):
+        gridmodel.executor(counter(10**5), runs=runs)
+        assert len(compiled) == loops
+
+
+def test_a_run_takes_no_copy_of_its_memory_or_its_tape():
+    p = Builder()
+    for word in p.each(p.region("x", 10**6)):
+        p.recv(word)
+    execute, tape = gridmodel.executor(p.build()), corner_tape(10**6)
+    execute(tape)
+    tracemalloc.start()
+    try:
+        assert execute(tape)["x"].nbytes < tracemalloc.get_traced_memory()[1] < 1.1 * tape.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_hot_loop_inside_a_long_cool_one_is_compiled_alone():

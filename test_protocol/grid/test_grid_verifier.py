@@ -37,8 +37,8 @@ def test_the_verifier_refuses_just_the_programs_that_leave_a_region(listing):
 @pytest.mark.fast
 @settings(max_examples=30)
 @given(listings(zeroed=0.7))
-def test_the_proof_names_the_same_read_in_a_program_too_long_for_int64(listing):
-    idle = Loop("idle", 10**25, (Instruction("recv", Operand("other")),))
+def test_the_proof_names_the_same_read_in_a_program_too_long_for_int32(listing):
+    idle = Loop("idle", 10**15, (Instruction("recv", Operand("other")),))
     longer = Listing((*listing.regions, Region("other", 1)), (*listing.body, idle))
     assert fault(SerialProgram, longer) == fault(Run, listing, TAPE)
 
@@ -55,14 +55,14 @@ def running_sum(lag):
     p = Builder()
     x = p.region("x", 1_000_003)
     p.set(x[0], 1.0)
-    for _, i in p.loops(10**15, 1_000_000):
+    for _, i in p.loops(10**11, 1_000_000):
         p.copy(x[i + 1], x[i + 1 - lag])
     return p.build()
 
 
 @pytest.mark.fast
 def test_a_read_may_rely_on_an_earlier_pass_but_not_on_its_own_instruction():
-    assert running_sum(lag=1).instructions == 10**21 + 1
+    assert running_sum(lag=1).instructions == 10**17 + 1
     with pytest.raises(InputError, match=r"verifier.py:\d+: reads word 1 "):
         running_sum(lag=0)
 

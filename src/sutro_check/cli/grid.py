@@ -1,4 +1,4 @@
-"""`sutro-check grid`: verify, price, run, plot and tune a program file."""
+"""`sutro-check grid`: verify, price, run, plot and tune a program file or an entry's program."""
 
 import gzip
 import io
@@ -7,11 +7,12 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from sutro_check import gridmodel
+from sutro_check.base import layout
 from sutro_check.base.accuracy import Accuracy
 from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
@@ -19,23 +20,39 @@ from sutro_check.run.limits import cores
 from sutro_check.tiers import Tier, tier_named
 from sutro_check.views.text import printable, two_figures
 
+if TYPE_CHECKING:
+    from sutro_check.submission.manifest import Manifest
+
 DEFAULT_BUDGET = 200_000_000_000
 MAX_DRAWS = 100_000
 _LIFT = "raise it with --max-instructions"
+_EITHER = "give either --input and --output, or --tier and --seeds"
 _LARGEST_PARTS = 12
 
 app = typer.Typer(help="Verify, price, run, plot and tune grid programs.", no_args_is_help=True)
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A program, gzipped or not.")]
+Source = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PROGRAM",
+        help="A program's file, gzipped or not; an entry's folder; or a shipped entry's name.",
+    ),
+]
+
+
+class _Opened(NamedTuple):
+    program: "gridmodel.Program"
+    manifest: "Manifest | None" = None
+    """The entry's manifest, if the program came from an entry."""
 
 
 @app.command()
 def score(
-    file: File,
+    source: Source,
     as_json: Annotated[bool, typer.Option("--json", help="Print grid-score.json.")] = False,
 ) -> None:
     """Verify a program, price it exactly, and show where the energy goes."""
-    price = gridmodel.score(gridmodel.load(file))
+    price = gridmodel.score(_open(source).program)
     if as_json:
         print(json.dumps(price.as_json(), indent=2))
         return
@@ -54,32 +71,40 @@ def score(
 
 @app.command()
 def run(
-    file: File,
+    source: Source,
     input_path: Annotated[
         Path | None, typer.Option("--input", help="The input tape: a .npy file of uint32.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Where the output tape goes, as .npy.")
     ] = None,
-    tier: Annotated[str | None, typer.Option(help="Run on this tier's draws instead.")] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="FIRST..LAST", help="The draws.")] = None,
+    tier: Annotated[str | None, typer.Option(help="Run a file on this tier's draws.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="FIRST..LAST", help="The draws; by default, an entry's own.")] = None,
     max_instructions: Annotated[
         int, typer.Option(min=0, help="Refuse to start if all the runs would execute more.")
     ] = DEFAULT_BUDGET,
 ) -> None:
     """Execute a program on a tape, or on a tier's draws."""
-    if input_path and output and not (tier or seeds):
-        _run_tape(file, input_path, output, max_instructions)
-    elif tier and not (input_path or output):
-        _run_draws(file, tier_named(tier), seeds, max_instructions)
+    if bool(input_path) != bool(output) or (input_path and (tier or seeds)):
+        raise InputError(_EITHER)
+    program, manifest = _open(source)
+    if input_path and output:
+        _run_tape(program, input_path, output, max_instructions)
+    elif manifest:
+        if tier not in (None, manifest.tier.name):
+            raise InputError(f"this entry is for the {manifest.tier.name} tier; leave out --tier")
+        chosen = manifest.seeds if manifest.seeds and not seeds else _seeds(manifest.tier, seeds)
+        _run_draws(program, manifest.tier, chosen, max_instructions)
+    elif tier:
+        _run_draws(program, tier_named(tier), _seeds(tier_named(tier), seeds), max_instructions)
     else:
-        raise InputError("give either --input and --output, or --tier and --seeds")
+        raise InputError(_EITHER)
 
 
 @app.command()
-def plot(file: File, out: Annotated[Path, typer.Option(help="The folder to write to.")]) -> None:
+def plot(source: Source, out: Annotated[Path, typer.Option(help="The folder to write to.")]) -> None:
     """Draw the read distances and a map of the chip."""
-    summary = gridmodel.plot(gridmodel.load(file), out)
+    summary = gridmodel.plot(_open(source).program, out)
     if summary["reads"]:
         print(
             f"{summary['reads']:,} reads: half within {summary['p50']:,} hops, 99% within "
@@ -90,7 +115,7 @@ def plot(file: File, out: Annotated[Path, typer.Option(help="The folder to write
 
 @app.command()
 def tune(
-    file: File,
+    source: Source,
     out: Annotated[
         Path, typer.Option(dir_okay=False, help="The file to write; gzipped if it ends in .gz.")
     ],
@@ -98,17 +123,35 @@ def tune(
         list[str] | None,
         typer.Option(metavar="REGION", help="Keep this region's last words too. May be repeated."),
     ] = None,
+    for_upstream: Annotated[
+        bool, typer.Option(help="Make it acceptable to upstream, even if that costs energy.")
+    ] = True,
 ) -> None:
     """Reorder regions and drop writes that nothing reads. The output tape stays the same."""
-    program = gridmodel.load(file)
-    tuned = gridmodel.tune(program, keep or ())
+    program = _open(source).program
+    tuned = gridmodel.tune(program, keep or (), for_upstream)
     content = gridmodel.dumps(tuned)
     write_atomically(out, gzip.compress(content, 6, mtime=0) if out.suffix == ".gz" else content)
-    before, after = gridmodel.score(program).energy_fj, gridmodel.score(tuned).energy_fj
+    price = gridmodel.score(tuned)
+    before, after = gridmodel.score(program).energy_fj, price.energy_fj
     print(f"Before  {before:,} fJ")
     print(f"After   {after:,} fJ")
-    print(f"Saved   {before - after:,} fJ ({(before - after) / (before or 1):.2%})")
-    print(f"Wrote {out}, with {program.instructions - tuned.instructions:,} fewer writes a run")
+    change = f"{abs(before - after):,} fJ ({abs(before - after) / (before or 1):.2%})"
+    print(f"Saved   {change}" if after <= before else f"Added   {change}, for upstream's sake")
+    print(f"Wrote {out}. Upstream: {_upstreams_verdict(price)}")
+
+
+def _open(source: Path) -> _Opened:
+    """Builds an entry's program as `pilot` does, by running the entry's code in a worker."""
+    named = not source.exists() and str(source) in layout.shipped_entries()
+    if not (named or source.is_dir() or source.name == "submission.toml"):
+        return _Opened(gridmodel.load(source))
+    from sutro_check.cli.progress import running
+
+    with running(source, None, None) as runner:
+        if "grid" not in runner.implementations():
+            raise InputError(f"{source} has no grid program")
+        return _Opened(runner.grid.program(), runner.submission.manifest)
 
 
 def _upstreams_verdict(price: "gridmodel.Score") -> str:
@@ -128,35 +171,32 @@ def _print_parts(kind: str, parts: dict[str, int]) -> None:
         print(f"  {energy_fj / total:6.1%}  {energy_fj:{width},} fJ  {printable(name):.80}")
 
 
-def _run_tape(file: Path, source: Path, target: Path, budget: int) -> None:
+def _run_tape(program: "gridmodel.Program", source: Path, target: Path, budget: int) -> None:
     import numpy as np
 
-    program = gridmodel.load(file)
     gridmodel.require_budget(program, budget, _LIFT)
     try:
         tape = np.lib.format.open_memmap(source, "r")  # a header can't claim more than is there
     except ValueError as error:
         raise InputError(f"{source}: not a .npy file of uint32 words ({error})") from None
-    sent = gridmodel.executor(program)(np.asarray(tape))["labels"]
+    sent = gridmodel.executor(program, runs=1)(np.asarray(tape))["labels"]
     content = io.BytesIO()
     np.save(content, sent)
     write_atomically(target, content.getvalue())
     print(f"Wrote {sent.size:,} word{'s' * (sent.size != 1)} to {target}")
 
 
-def _run_draws(file: Path, tier: Tier, seed_range: str | None, budget: int) -> None:
+def _run_draws(program: "gridmodel.Program", tier: Tier, seeds: Sequence[int | None], budget: int) -> None:
     from sutro_check.data import tables
     from sutro_check.data.draws import draw
 
-    seeds = _seeds(tier, seed_range)
-    program = gridmodel.load(file)
     gridmodel.require_budget(program, budget, _LIFT, runs=len(seeds))
     gridmodel.require_tapes(gridmodel.score(program), tier)
-    execute = gridmodel.executor(program)
+    execute = gridmodel.executor(program, runs=len(seeds))
 
     def correct(seed: int | None) -> int:
         drawn = draw(tier, seed)
-        return drawn.correct(execute(gridmodel.tape(*drawn.inputs))["labels"])
+        return drawn.correct(execute(gridmodel.tape(*drawn.inputs, order=tier.tape_order))["labels"])
 
     tables.images(tier)  # fetched once, before the threads all want it
     counts = []
