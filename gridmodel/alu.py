@@ -3,17 +3,17 @@
 import numpy as np
 
 from sutro_check.base.jit import jit
-from sutro_check.gridmodel.machine import NAN, OPCODES
+from sutro_check.gridmodel.machine import NAN, OPCODES, PREDICATES
 
 _COPY, _SELECT = OPCODES["copy"], OPCODES["select"]
 _ADD, _SUB, _MUL, _DIV = (OPCODES[op] for op in ("add", "sub", "mul", "div"))
 _AND, _OR, _XOR, _NOT = (OPCODES[op] for op in ("and", "or", "xor", "not"))
-_LT, _LE, _GT, _GE, _EQ = (OPCODES[predicate] for predicate in ("lt", "le", "gt", "ge", "eq"))
+_LT, _LE, _GT, _GE, _EQ, _NE = (OPCODES[predicate] for predicate in PREDICATES)
 
 
 @jit
 def result(op: int, a: np.uint32, b: np.uint32, c: np.uint32) -> np.uint32:
-    """Of any opcode but `set`, `recv` and `send`. Sources that it lacks may be anything."""
+    """The result of any opcode but `set`, `recv` and `send`. Unused sources may be anything."""
     left, right = np.uint32(a).view(np.float32), np.uint32(b).view(np.float32)
     if op == _ADD:
         return _word(left + right)
@@ -27,7 +27,9 @@ def result(op: int, a: np.uint32, b: np.uint32, c: np.uint32) -> np.uint32:
         return a
     if op == _SELECT:
         return b if a else c
-    return np.uint32(_compare(op, left, right)) if op >= _LT else np.uint32(_bitwise(op, a, b))
+    if _LT <= op <= _NE:
+        return np.uint32(_compare(op, left, right))
+    return np.uint32(_bitwise(op, a, b))
 
 
 @jit

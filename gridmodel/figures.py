@@ -1,18 +1,14 @@
-"""The figures: read distances, the map of the chip, and a schedule's activity."""
+"""The figures: read distances, and a parallel schedule's activity."""
 
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, ticker
-from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib import ticker
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel import distances
-from sutro_check.gridmodel.machine import PITCH
-from sutro_check.gridmodel.results import Activity, Traffic
+from sutro_check.gridmodel.results import Activity
 
 STYLE: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
@@ -21,8 +17,7 @@ STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "svg.hashsalt": "sutro-check",  # the same program gives the same bytes
 }
-_INK, _ACCENT, _UNUSED = "#2b6c9e", "#b5451b", "#f1f1f1"
-_NAMED_REGIONS = 18
+_INK, _ACCENT, UNUSED = "#2b6c9e", "#b5451b", "#f1f1f1"
 _INSET_HOPS = 128
 _NUMBER = "{x:,.0f}"
 
@@ -69,49 +64,6 @@ def read_distances(reads: dict[int, int]) -> Figure:
     return figure
 
 
-def chip_map(traffic: Traffic) -> Figure:
-    """Regions on the left and heat on the right; word by word above, and tile by tile below."""
-    figure = Figure(figsize=(12, 7.6))
-    figure.suptitle(
-        "Where the regions lie, and how hot they are (a tile's middle is its processor)"
-    )
-    words = traffic.close_up
-    named = _regions_to_name(traffic)
-    palette = [colormaps["tab20"](n) for n in (*range(0, 20, 2), *range(1, 20, 2)) if n // 2 != 7]
-    colours = ListedColormap([*palette[: len(named)], "#999999"])
-    shades = np.full(len(traffic.region_names) + 1, len(named))
-    shades[named] = range(len(named))
-
-    corner = words.positions.min(axis=0) // PITCH if len(words.regions) else np.zeros(2, np.int64)
-    x, y = (words.positions - corner * PITCH).T
-    size = np.array([y.max(initial=0), x.max(initial=0)]) // PITCH + 1
-    cell_regions, cell_accesses = np.full(size * PITCH, -1), np.zeros(size * PITCH)
-    cell_regions[y, x], cell_accesses[y, x] = words.regions, words.accesses
-    levels = (
-        ("The nearest tiles, word by word", "word", cell_regions, cell_accesses, corner, size),
-        ("The chip, tile by tile", "tile", *_cropped(traffic)),
-    )
-    for (left, right), level in zip(figure.subplots(2, 2), levels, strict=True):
-        title, unit, regions, accesses, origin, (rows, columns) = level
-        empty = regions < 0
-        left.set_title(title)
-        image = np.where(empty, np.nan, shades[regions])
-        _draw(left, image, origin, rows, columns, cmap=colours, vmin=-0.5, vmax=len(named) + 0.5)
-        heat = np.where(accesses > 0, accesses, np.nan)
-        scale = LogNorm(accesses[accesses > 0].min(initial=10), accesses.max(initial=100))
-        picture = _draw(right, heat, origin, rows, columns, cmap="plasma", norm=scale)
-        right.set_title(f"Accesses to each {unit}")
-        figure.colorbar(picture, ax=right, shrink=0.85)
-
-    labels = [_label(traffic.region_names[region]) for region in named]
-    labels += ["(others)"] * (len(traffic.region_names) > len(named))
-    handles = [Patch(color=colours(n)) for n in range(len(labels))]
-    legend = figure.legend(handles, labels, loc="outside left center", title="Region")
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-    return figure
-
-
 def activity(busy: Activity) -> Figure:
     """How many processors are in an access, over time: in all, in each column and in each row."""
     figure = Figure(figsize=(11, 8))
@@ -131,47 +83,10 @@ def activity(busy: Activity) -> Figure:
         scale = LogNorm(np.nanmin(means, initial=1), np.nanmax(means, initial=2))
         extent = (0, edges[-1], -0.5, lines - 0.5)
         picture = axes.imshow(means, "plasma", scale, aspect="auto", origin="lower", extent=extent)
-        axes.set(facecolor=_UNUSED, ylabel=name)
+        axes.set(facecolor=UNUSED, ylabel=name)
         axes.yaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
         bar = axes.inset_axes((1.015, 0, 0.015, 1))
         figure.colorbar(picture, bar, label=f"Busy in the {name.lower()}")
     maps[-1].set_xlabel("Cycle")
     maps[-1].xaxis.set_major_formatter(ticker.StrMethodFormatter(_NUMBER))
     return figure
-
-
-def _regions_to_name(traffic: Traffic) -> list[int]:
-    """The hottest and the largest that can be seen, in the order declared."""
-    words, count = traffic.close_up, len(traffic.region_names)
-    tiles = traffic.tile_regions[traffic.tile_regions >= 0]
-    heat = np.bincount(words.regions, words.accesses.astype(np.float64), count)
-    area = np.bincount(words.regions, minlength=count) + PITCH * np.bincount(tiles, minlength=count)
-    by_turns = np.stack([np.argsort(-area, kind="stable"), np.argsort(-heat, kind="stable")], 1)
-    seen = dict.fromkeys(region for region in by_turns.ravel().tolist() if area[region])
-    return sorted(list(seen)[:_NAMED_REGIONS])
-
-
-def _cropped(traffic: Traffic) -> tuple[Ints, Array, Ints, tuple[int, ...]]:
-    """The tiles in use, with a margin: their regions, accesses, bottom left corner and shape."""
-    used = traffic.tile_regions >= 0
-    j, i = np.nonzero(used) if used.any() else np.zeros((2, 1), int)
-    left = max(i.min() - 4, 0)
-    window = np.s_[: max(j.max() + 3, (np.ptp(i) + 9) // 3), left : i.max() + 5]
-    regions = traffic.tile_regions[window]
-    return regions, traffic.tile_accesses[window], np.array([left, 0]), regions.shape
-
-
-def _draw(axes: Axes, image: Array, corner: Ints, rows: int, columns: int, **colours: Any) -> Any:
-    """In tile coordinates, with each tile centred on its column and row."""
-    left, bottom = corner - 0.5
-    axes.set(facecolor=_UNUSED, xlabel="Column", ylabel="Row")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    extent = (left, left + columns, bottom, bottom + rows)
-    return axes.imshow(image, origin="lower", extent=extent, interpolation="nearest", **colours)
-
-
-def _label(name: str) -> str:
-    """Short, and in characters that every font has."""
-    text = ascii(name)[1:-1]
-    return text if len(text) <= 24 else f"{text[:21]}..."

@@ -124,5 +124,10 @@ OPS = {
     "abs": Op(1, lambda word: word & np.uint32(0x7FFF_FFFF), upstream=False),
 }
 
-OPCODES = {name: code for code, name in enumerate([*OPS, *PREDICATES])}
-"""Numbers for compiled code, in which a `cmp` goes by its predicate. Files store them."""
+_BY_OPCODE = (
+    *("set", "recv", "send", "copy", "add", "sub", "mul", "div", "cmp", "select"),
+    *("and", "or", "xor", "not", "abs", "lt", "le", "gt", "ge", "eq", "ne"),
+)
+OPCODES = {name: code for code, name in enumerate(_BY_OPCODE)}
+"""Numbers for compiled code, in which a `cmp` goes by its predicate. Parallel programs' files
+store them, so a new operation goes at the end."""

@@ -11,6 +11,7 @@ import matplotlib
 from sutro_check.base.files import write_atomically
 from sutro_check.gridmodel import distances, figures
 from sutro_check.gridmodel.api import Program
+from sutro_check.gridmodel.chip_map import chip_map
 
 
 def plot(program: Program, folder: Path | str) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def plot(program: Program, folder: Path | str) -> dict[str, Any]:
     with matplotlib.rc_context(figures.STYLE):
         drawn = {
             "read-distance": figures.read_distances(reads),
-            "chip-map": figures.chip_map(traffic),
+            "chip-map": chip_map(traffic),
         }
         if traffic.activity:
             drawn["activity"] = figures.activity(traffic.activity)

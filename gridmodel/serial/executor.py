@@ -59,7 +59,7 @@ class SerialExecutor:
         table, deadline = self._table, time.monotonic() + self._time_s
         state = State(
             memory=np.zeros(table.words, np.uint32),
-            tape=np.require(tape, requirements="CAW"),  # the one type that is compiled for
+            tape=np.require(tape, requirements=("C", "A", "W")),  # the type that is compiled for
             output=np.zeros(self._output_words, np.uint32),
             heads=np.zeros(2, np.int64),
             passes=np.zeros(len(table.outline.scopes), np.int64),

@@ -13,7 +13,7 @@ MAX_COMPILED_SIZE = 20_000
 """Of one loop, as `_sizes` counts. LLVM can't be interrupted, and may take quadratic time."""
 
 _LEAST_CALL = 5_000
-"""A call from the interpreter to a compiled loop repays itself if it runs this many instructions."""
+"""Leaving the interpreter for a compiled loop repays itself if it runs this many instructions."""
 _UNROLLED_SIZE, _LOOP_SIZE = 64, 4
 
 

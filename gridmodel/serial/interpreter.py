@@ -36,8 +36,10 @@ _ROW = np.dtype(
     align=True,
 )
 _LOOP = np.dtype(
-    [(name, np.uint64) for name in ("first_row", "end_row", "first_move", "end_move")]
-    + [("passes", np.int64)],
+    [
+        *[(name, np.int64) for name in ("first_row", "end_row", "passes")],
+        *[(name, np.uint64) for name in ("first_move", "end_move")],
+    ],
     align=True,
 )
 _MOVE = np.dtype([("sweep", np.uint32), ("stride", np.uint32)], align=True)
@@ -124,7 +126,7 @@ def _strides(table: Table) -> dict[int, dict[int, int]]:
 
 def interpret(code: Code, state: State, first_row: int, budget: int) -> int:
     """Runs to the end, to a pause, or for about `budget` rows. Returns the next row to run."""
-    return _interpret(*code, *state, first_row, budget)
+    return _interpret(code.rows, code.loops, code.moves, *state, first_row, budget)
 
 
 @jit
@@ -170,8 +172,8 @@ def _interpret(
             for move in range(loop["first_move"], loop["end_move"]):
                 shifts[moves[move]["sweep"]] += strides * moves[move]["stride"]
             if finished:
-                budget -= at - np.int64(loop["first_row"])
-                at = np.int64(loop["first_row"])
+                budget -= at - loop["first_row"]
+                at = loop["first_row"]
                 if budget < 0:
                     break
                 continue

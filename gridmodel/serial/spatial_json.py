@@ -14,7 +14,15 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from sutro_check.errors import InputError
-from sutro_check.gridmodel.serial.nodes import HEADER, Instruction, Listing, Loop, Node, Operand, Region
+from sutro_check.gridmodel.serial.nodes import (
+    HEADER,
+    Instruction,
+    Listing,
+    Loop,
+    Node,
+    Operand,
+    Region,
+)
 from sutro_check.gridmodel.serial.outline import MAX_DEPTH, require_nodes
 
 MAX_VALUES = 80_000_000
@@ -56,7 +64,7 @@ def no_collection() -> Iterator[None]:
 
 
 def text_of(content: bytes) -> str:
-    """Refuses a file that is too large to parse. Takes a BOM and UTF-16, as upstream's parser does."""
+    """Refuses a file that is too large to parse. It may have a BOM, or be in UTF-16."""
     require_nodes(content.count(b'"op"') + content.count(b'"loop"'))
     if len(content) > MAX_VALUES and sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise InputError(f"the file holds more than {MAX_VALUES:,} JSON values, the limit")
@@ -155,7 +163,9 @@ def canonical(listing: Listing) -> bytes:
         raise InputError(f"the names and the metadata must be plain JSON: {error}") from None
     if content.isascii() and b"\x7f" not in content:
         return content
-    return re.sub(rb"[\x7f-\xff]+", lambda text: json.dumps(text[0].decode())[1:-1].encode(), content)
+    return re.sub(
+        rb"[\x7f-\xff]+", lambda text: json.dumps(text[0].decode())[1:-1].encode(), content
+    )
 
 
 def _nodes(body: list[Any], place: str) -> tuple[Node, ...]:

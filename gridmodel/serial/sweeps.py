@@ -59,7 +59,7 @@ class Footprint(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A matrix of visits: a row for each copy of the pattern, and a column for each of its words."""
+    """A matrix of visits: a row for each copy of the pattern, and a column for each word."""
 
     owners: Ints
     """For each row, which of the operands given to `blocks` it belongs to."""

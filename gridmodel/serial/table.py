@@ -101,7 +101,7 @@ class Table:
         Time counts down so that 0 can mean "never". An array with a time for each word can then
         start as zeros, which take no memory until they are written.
         """
-        left = self.duration - np.asarray(self.outline.times)
+        left: Ints = self.duration - np.asarray(self.outline.times)
         return left.astype(np.int32 if self.duration < 2**31 else np.int64)
 
     @cached_property

@@ -15,6 +15,7 @@ from sutro_check.cli.grid import app
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder, Raw, distances
+from sutro_check.gridmodel.chip_map import chip_map
 from sutro_check.testing.entries import SEEDS, make_entry
 from sutro_check.tiers import SMALL
 from sutro_check.views.text import printable
@@ -156,6 +157,19 @@ def test_plot_writes_figures_and_tables_that_agree():
     )
     assert [sum(int(row["reads"]) for row in rows) for rows in (exact, binned)] == [15, 15]
     assert float(exact[-1]["cumulative_share"]) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "columns"), [(20_000, [(123.5, 125.5)]), (70_000, [(123.5, 126.5), (122.5, 127.5)])]
+)
+def test_the_chip_map_colours_what_can_be_seen_and_shows_only_the_tiles_in_use(words, columns):
+    p = Builder()
+    for name, size in {**dict.fromkeys("abcdefghijklmnopqrst", 1), "v": 500, "w": words}.items():
+        p.fill(p.region(name, size), 0.0)
+    figure = chip_map(p.build().traffic())
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["w", "v", "(20 more)"]
+    assert [axes.get_xlim() for axes in figure.axes[::2]] == columns
 
 
 @pytest.mark.slow

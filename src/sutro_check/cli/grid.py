@@ -79,7 +79,10 @@ def run(
         Path | None, typer.Option(dir_okay=False, help="Where the output tape goes, as .npy.")
     ] = None,
     tier: Annotated[str | None, typer.Option(help="Run a file on this tier's draws.")] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="FIRST..LAST", help="The draws; by default, an entry's own.")] = None,
+    seeds: Annotated[
+        str | None,
+        typer.Option(metavar="FIRST..LAST", help="The draws; by default, an entry's own."),
+    ] = None,
     max_instructions: Annotated[
         int, typer.Option(min=0, help="Refuse to start if all the runs would execute more.")
     ] = DEFAULT_BUDGET,
@@ -102,7 +105,9 @@ def run(
 
 
 @app.command()
-def plot(source: Source, out: Annotated[Path, typer.Option(help="The folder to write to.")]) -> None:
+def plot(
+    source: Source, out: Annotated[Path, typer.Option(help="The folder to write to.")]
+) -> None:
     """Draw the read distances and a map of the chip."""
     summary = gridmodel.plot(_open(source).program, out)
     if summary["reads"]:
@@ -186,7 +191,9 @@ def _run_tape(program: "gridmodel.Program", source: Path, target: Path, budget: 
     print(f"Wrote {sent.size:,} word{'s' * (sent.size != 1)} to {target}")
 
 
-def _run_draws(program: "gridmodel.Program", tier: Tier, seeds: Sequence[int | None], budget: int) -> None:
+def _run_draws(
+    program: "gridmodel.Program", tier: Tier, seeds: Sequence[int | None], budget: int
+) -> None:
     from sutro_check.data import tables
     from sutro_check.data.draws import draw
 
@@ -196,7 +203,9 @@ def _run_draws(program: "gridmodel.Program", tier: Tier, seeds: Sequence[int | N
 
     def correct(seed: int | None) -> int:
         drawn = draw(tier, seed)
-        return drawn.correct(execute(gridmodel.tape(*drawn.inputs, order=tier.tape_order))["labels"])
+        return drawn.correct(
+            execute(gridmodel.tape(*drawn.inputs, order=tier.tape_order))["labels"]
+        )
 
     tables.images(tier)  # fetched once, before the threads all want it
     counts = []
