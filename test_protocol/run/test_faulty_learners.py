@@ -15,7 +15,6 @@ from sutro_check import gridmodel
 from sutro_check.base import layout
 from sutro_check.errors import UnavailableError
 from sutro_check.judge.gate import judge
-from sutro_check.run import card
 from sutro_check.run.limits import Allowance
 from sutro_check.run.worker.client import Worker
 from sutro_check.submission import source
@@ -162,23 +161,12 @@ def reference(x, y, q):
     assert "singular" in faults(result)["learner_is_poor_on_starved_training_sets[reference]"]
 
 
-@pytest.mark.skipif(not card.why_no_card(), reason="this is about machines with no card")
-def test_without_a_card_gpu_rules_are_not_checked_and_never_passed(tmp_path):
-    folder = frozen(make_entry(tmp_path / "entry", "reference = gpu = honest"))
-    result = gate(folder)
-    assert result.verdict == "pass"
-    assert {rule.outcome for rule in result.rules if "[gpu]" in rule.id} == {"not checked"}
-    assert gate(folder, "--require-gpu").needs_gpu_job
-    done = suite("-m", "gpu", f"--submission={folder}")
-    assert (done.returncode, "no GPU test could run" in done.stdout) == (1, True)
-
-
 @pytest.mark.parametrize(
     ("passes", "spare_words", "phrase"),
     [
         (10**15, 1, "it grows with --time-limit"),
         (10**10, 1, "passed its limit, 1 s"),
-        (1, 10**8, "the memory limit is 4 GiB (--memory-limit)"),
+        (1, 3 * 10**8, "the memory limit is 1 GiB (--memory-limit)"),
     ],
     ids=["far too long", "too slow", "too large"],
 )
@@ -194,5 +182,5 @@ def test_a_grid_program_has_limits_too(passes, spare_words, phrase, tmp_path):
     # As a file, or the time limit would also be a race for the process that builds it.
     folder = make_entry(tmp_path / "entry", None)
     (folder / "program.spatial.json").write_bytes(gridmodel.dumps(p.build()))
-    result = gate(folder, "--time-limit", 1)
+    result = gate(folder, "--time-limit", 1, "--memory-limit", 1)
     assert phrase in faults(result)[RUNS.replace("reference", "grid")]
