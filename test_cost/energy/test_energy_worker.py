@@ -70,7 +70,7 @@ def test_the_reports_plan_fills_its_64_replays_with_a_short_task(measure_with):
         ("remembers", "memory", "on new inputs"),
         ("skips copies", "memory", "do the whole task in every call"),
         ("runs only once", "outputs", "before timing: it returned the label 99"),
-        ("one label off", "outputs", "before timing: draw 0 (seed 101): labels differs in 1 of"),
+        ("one label off", "outputs", "before timing: draw 0 (seed 101): labels differs; labels"),
         ("wears out", "outputs", "the graph is wrong after timing: draw 0"),
         ("stale queries", "outputs", "with the queries shuffled: a rearranged draw: labels differ"),
         ("stale labels", "outputs", "with the classes renumbered: a rearranged draw: labels diff"),

@@ -7,10 +7,11 @@ import threading
 
 import pytest
 
+from sutro_check.base import layout
 from sutro_check.errors import UnavailableError
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
-from sutro_check.testing.entries import run
+from sutro_check.testing.entries import gate, run
 from sutro_check.testing.simulated import driver
 
 pytestmark = pytest.mark.slow
@@ -61,7 +62,7 @@ def host(stub, tmp_path, monkeypatch):
     """A function that makes this a machine whose libcuda is only on LD_LIBRARY_PATH."""
     (packages := tmp_path / "packages").mkdir()
     (packages / "torch.py").write_text(SMALL_TORCH)
-    usual = {"LD_LIBRARY_PATH": stub, "SUTRO_CACHE_DIR": tmp_path, "CUDA_VISIBLE_DEVICES": 0}
+    usual = {"LD_LIBRARY_PATH": stub, "CUDA_VISIBLE_DEVICES": 0}
 
     def forget():
         card._found.cache_clear()
@@ -116,6 +117,14 @@ def test_a_broken_host_has_a_card_and_is_told_the_cause_and_the_remedy(
         card.require_working(allowance)
 
 
+def test_a_broken_host_makes_the_verdict_incomplete_and_blames_no_entry(host, tmp_path):
+    pytest.importorskip("torch")
+    host(CUDA_STUB_INIT=803)
+    result = gate(shutil.copytree(layout.shipped_entries()["fast-qda"], tmp_path / "entry"))
+    assert result.verdict == "incomplete"
+    assert any("CUDA error 803" in rule.message for rule in result.rules)
+
+
 def test_missing_python_headers_are_named(host, tmp_path):
     allowance = host()
     (allowance.packages / "torch.py").write_text(
@@ -126,14 +135,14 @@ def test_missing_python_headers_are_named(host, tmp_path):
         card.require_working(allowance)
 
 
-def test_each_card_has_its_own_lock_and_waiting_for_one_is_announced(host):
+def test_each_card_has_its_own_lock_and_waiting_for_one_is_announced(host, tmp_path):
     said, waiting = [], threading.Event()
 
     def take():
         with card.exclusive(lambda what, *_: (said.append(what), waiting.set())):
             said.append("taken")
 
-    host(CUDA_VISIBLE_DEVICES=1)
+    host(CUDA_VISIBLE_DEVICES=1, SUTRO_CACHE_DIR=tmp_path)
     with card.exclusive(), card.exclusive():  # one holder may take it twice
         host(CUDA_VISIBLE_DEVICES=2)
         (other_card := threading.Thread(target=take)).start()

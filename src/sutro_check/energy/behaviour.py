@@ -100,7 +100,7 @@ class Examiner:
 
 def _found(problems: dict[str, str | None]) -> list[str]:
     return [
-        f"the graph is wrong {when}: {' '.join(problem.split()):.500}"
+        f"the graph is wrong {when}: {'; '.join(map(str.strip, problem.splitlines())):.500}"
         for when, problem in problems.items()
         if problem
     ]
