@@ -186,7 +186,7 @@ def test_a_claim_may_be_at_most_a_quarter_under_the_gates_reading(time_ms, energ
 def copy_of(tmp_path_factory):
     """Makes copies of one frozen entry that has a `gpu` function."""
     scratch = tmp_path_factory.mktemp("entries")
-    original = frozen(entry.write(scratch / "original", scratch / "no fault"))
+    original = frozen(entry.write(scratch / "original"))
     return lambda name: shutil.copytree(original, scratch / name)
 
 
@@ -252,7 +252,7 @@ def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of,
 def test_a_figure_is_stale_if_its_kernel_compiles_to_other_ptx_here(tmp_path, with_a_card):
     """The claim is too good as well, but it is about other code, so that is no fail."""
     with_a_card()
-    folder = entry.write(tmp_path / "entry", tmp_path / "no fault")
+    folder = entry.write(tmp_path / "entry")
     with (folder / "learner.py").open("a") as learner:
         learner.write(COMPILING)
     add(folder, entry.TASK_S, compiled_to("another hash"), task_w=17)
@@ -281,9 +281,8 @@ def gpu_rules(*options):
 def test_pytest_measures_and_blames_the_card_or_the_learner(
     tmp_path, with_a_card, fault, board, words
 ):
-    with_a_card(**board)
-    folder = entry.write(tmp_path / "entry", tmp_path / "fault")
-    (tmp_path / "fault").write_text(fault)
+    with_a_card(fault=fault, **board)
+    folder = entry.write(tmp_path / "entry")
     add(folder, entry.TASK_S)
     run = gpu_rules(f"--submission={folder}")
     assert (run.returncode, [w for w in words if w not in run.stdout]) == (1, []), run.stdout
@@ -292,7 +291,7 @@ def test_pytest_measures_and_blames_the_card_or_the_learner(
 @pytest.mark.slow
 def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_card):
     with_a_card()
-    folders = {name: entry.write(tmp_path / name, tmp_path / "no fault") for name in ("one", "two")}
+    folders = {name: entry.write(tmp_path / name) for name in ("one", "two")}
     (tmp_path / "two_entries.py").write_text(
         "from pathlib import PosixPath\nfrom sutro_check.base import layout\n"
         f"layout.shipped_entries = lambda: {folders!r}\n"
@@ -306,7 +305,7 @@ def test_a_run_over_several_entries_measures_only_the_first(tmp_path, with_a_car
 @pytest.mark.slow
 def test_a_gpu_run_that_measured_no_energy_does_not_exit_with_0(tmp_path, with_a_card):
     with_a_card(mig=True)
-    folder = entry.write(tmp_path / "entry", tmp_path / "no fault")
+    folder = entry.write(tmp_path / "entry")
     (tmp_path / "one_entry.py").write_text(
         "from pathlib import PosixPath\nfrom sutro_check.base import layout\n"
         f"layout.shipped_entries = lambda: { {'entry': folder}!r}\n"

@@ -1,5 +1,6 @@
 """Whole measurements through the real worker, on CPU tensors, with graphs and NVML simulated."""
 
+import functools
 import json
 import runpy
 import sys
@@ -23,25 +24,18 @@ from sutro_check.testing.simulated.board import A100, SimulatedBoard  # noqa: E4
 pytestmark = pytest.mark.slow
 
 
-def measured(runner, plan="standard"):
+def measured(runner, fault, plan="standard"):
     with pytest.MonkeyPatch.context() as patch:
-        machine.install(patch, SimulatedBoard())
+        machine.install(patch, SimulatedBoard(), fault)
         with procedure.taking_the_card(runner) as telemetry:
             return procedure.measure(runner, telemetry, plan)
 
 
 @pytest.fixture(scope="module")
 def measure_with(tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("faults")
-    with Runner(
-        load(entry.write(scratch / "entry", scratch / "fault")), Allowance(packages=scratch)
-    ) as runner:
-
-        def measure(fault, plan="standard"):
-            (scratch / "fault").write_text(fault)
-            return measured(runner, plan)
-
-        yield measure
+    folder = entry.write(tmp_path_factory.mktemp("faults") / "entry")
+    with Runner(load(folder), Allowance()) as runner:
+        yield functools.partial(measured, runner)
 
 
 @pytest.mark.parametrize("habit", ["", "changes its inputs"])
@@ -88,12 +82,10 @@ def test_a_task_that_waits_for_the_card_is_told_why_it_cannot_be_measured(measur
 
 
 def test_under_an_accuracy_claim_the_graph_must_still_follow_its_inputs(tmp_path):
-    folder = entry.write(tmp_path / "entry", tmp_path / "fault", claim="accuracy")
-    with Runner(load(folder), Allowance(packages=tmp_path)) as runner:
-        (tmp_path / "fault").write_text("one label off")
-        assert not checks.failures(measured(runner))
-        (tmp_path / "fault").write_text("stale queries")
-        [wrong] = measured(runner).wrong_outputs
+    folder = entry.write(tmp_path / "entry", claim="accuracy")
+    with Runner(load(folder), Allowance()) as runner:
+        assert not checks.failures(measured(runner, "one label off"))
+        [wrong] = measured(runner, "stale queries").wrong_outputs
     assert "queries shuffled: 100% of the predictions stayed as they were" in wrong
 
 
@@ -147,7 +139,7 @@ def gpu(train_images, train_labels, test_images, variance_floor):
 
 
 def test_measure_keeps_the_raw_readings_whether_they_count_or_not(tmp_path, monkeypatch, command):
-    folder = entry.write(tmp_path / "entry", tmp_path / "fault")
+    folder = entry.write(tmp_path / "entry")
     (folder / "learner.py").write_text(PYTORCH)  # with no reference, it is held to its eager self
     machine.install(monkeypatch, board := SimulatedBoard())
     code, out, _ = command("measure", folder)
@@ -167,7 +159,7 @@ def test_measure_keeps_the_raw_readings_whether_they_count_or_not(tmp_path, monk
 
 def test_measure_says_in_one_line_what_it_lacks(tmp_path, monkeypatch, command):
     monkeypatch.setattr(card, "why_no_card", lambda: "no NVIDIA driver is installed")
-    folder = entry.write(tmp_path / "entry", tmp_path / "fault")
+    folder = entry.write(tmp_path / "entry")
     no_driver = "sutro-check: not measured: no NVIDIA driver is installed\n"
     assert command("measure", folder) == (3, "", no_driver)
     (folder / "learner.py").write_text("def reference(): ...")
@@ -190,7 +182,7 @@ def container(monkeypatch, tmp_path):
 
 
 def test_modal_brings_back_the_next_file_of_the_chain(tmp_path, monkeypatch, command, container):
-    folder = entry.write(tmp_path / "entry", tmp_path / "fault")
+    folder = entry.write(tmp_path / "entry")
     store.add(folder, [], SimulatedBoard().measurement())
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     code, _, error = command("measure", folder, "--modal")

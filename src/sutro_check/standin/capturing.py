@@ -7,14 +7,20 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
-from sutro_check.standin import memory
+from sutro_check.standin import generators, memory
 from sutro_check.standin.memory import Place, place_of, tensors_in
 from sutro_check.standin.refusals import refusal
 from sutro_check.standin.schemas import Schema
 from sutro_check.standin.streams import Capture
 
 _READS_BACK = {"_local_scalar_dense": ".item()", "equal": "torch.equal", "allclose": "allclose"}
-_CHECKS_STATUS = {"_linalg_check_errors", "_linalg_eigh", "_linalg_svd", "linalg_eig"}
+_CHECKS_STATUS = {
+    "_linalg_check_errors",
+    "_linalg_eigh",
+    "_linalg_svd",
+    "linalg_eig",
+    "linalg_pinv",
+}
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 
 _templates: dict[str, Any] = {}
@@ -101,36 +107,36 @@ def _results(
 
 
 def _template(schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """The operator's results as meta tensors, which have a form and no elements."""
+    """The operator's results as meta tensors, which have a form and no elements.
+
+    A trial on zeros shows the form. The real operands won't do, as they may hold nothing yet.
+    """
     key = repr((schema.operator, tree_map(_form, (arguments, keywords))))
     if key not in _templates:
+        random_state = generators.default.get_state()
         try:
-            given, named = tree_map(_on_meta, (arguments, keywords))
-            if "device" in schema.parameters:
-                named = {**named, "device": "meta"}
-            _templates[key] = schema.kernel(*given, **named)
-        except (NotImplementedError, RuntimeError):  # it has no meta kernel, or the call is wrong
-            given, named = tree_map(_on_zeros, (arguments, keywords))
-            _templates[key] = tree_map(_on_meta, schema.kernel(*given, **named))
+            results = _trial(schema, arguments, keywords, "cpu")
+        except (RuntimeError, IndexError):  # it refuses zeros, as an integer division does
+            results = _trial(schema, arguments, keywords, "meta")
+        generators.default.set_state(random_state)
+        _templates[key] = tree_map_only(Tensor, lambda result: _blank(result, "meta"), results)
     return _templates[key]
 
 
+def _trial(
+    schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any], device: str
+) -> Any:
+    def blank(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return _blank(value, device).zero_()
+        return None if isinstance(value, torch._C.Generator) else value
+
+    given, named = tree_map(blank, (arguments, keywords))
+    return schema.kernel(*given, **named)
+
+
 def _form(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return f"{value.dtype}{value.shape}{value.stride()}"
-    return value
-
-
-def _on_meta(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return _blank(value, "meta")
-    return None if isinstance(value, torch._C.Generator) else value
-
-
-def _on_zeros(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return torch.zeros_like(value)
-    return None if isinstance(value, torch._C.Generator) else value
+    return f"{value.dtype}{value.shape}{value.stride()}" if isinstance(value, Tensor) else value
 
 
 def _blank(like: Tensor, device: str = "cpu") -> Tensor:

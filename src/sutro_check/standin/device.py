@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from sutro_check.standin import generators, graphs, streams
-from sutro_check.standin.memory import CUDA, require_card_zero
+from sutro_check.standin.memory import CUDA, require_card_zero, tensors_in
 from sutro_check.standin.refusals import refusal
 
 
@@ -95,6 +95,7 @@ def install() -> None:
         shared, current_accelerator=_answering(torch.device("cuda")), current_device_index=lambda: 0
     )
     vars(torch.backends.cuda).update(is_built=_answering(True), **_library_choices())
+    vars(torch._C)["_group_tensors_by_device_and_dtype"] = _grouping()
     vars(torch).update(Generator=generators.Generator, set_float32_matmul_precision=_precision())
 
 
@@ -114,6 +115,17 @@ def _precision() -> Callable[[str], None]:
     """On a card "medium" means TF32, as "high" does. On some CPUs it would mean bfloat16."""
     real = torch.set_float32_matmul_precision
     return lambda precision: real("high" if precision == "medium" else precision)
+
+
+def _grouping() -> Callable[..., Any]:
+    """The optimizers group their tensors in C++, which sees that they are all on the CPU."""
+    real = torch._C._group_tensors_by_device_and_dtype
+
+    def grouped(*arguments: Any) -> dict[Any, Any]:
+        groups = real(*arguments).items()
+        return {(tensors_in(group[0])[0].device, dtype): group for (_, dtype), group in groups}
+
+    return grouped
 
 
 def _manual_seed(seed: int) -> None:

@@ -204,6 +204,7 @@ _special |= {
     Tensor.get_device: lambda tensor: 0,
     Tensor.record_stream: lambda tensor, stream: None,
     Tensor.type: _type,
+    Tensor.new: lambda tensor, *data: _to(tensor.new(*data), CUDA),
     Tensor.tolist: lambda tensor: _moved(tensor.detach(), Place.HOST).tolist(),
     Tensor.numpy: _numpy,
     Tensor.__array__: _numpy,

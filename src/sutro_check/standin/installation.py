@@ -22,6 +22,7 @@ def install(check_races: bool) -> None:
     if torch.compile is _compile:
         raise RuntimeError("the stand-in for CUDA is already installed in this process")
     refusals.refuse_native_cuda()
+    memory.cache_allocations()
     device.install()
     autocast.install()
     launches.install(check_races)

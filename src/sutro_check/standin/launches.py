@@ -1,7 +1,6 @@
 """A driver for Triton that compiles for an A100 and runs the PTX in the emulator."""
 
 import functools
-import importlib
 import math
 from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
@@ -15,12 +14,11 @@ from triton.compiler import CompiledKernel, make_backend
 from triton.runtime import Autotuner, JITFunction
 from triton.runtime.cache import triton_key
 
+from sutro_check.kernels import emulator
 from sutro_check.standin import memory, streams
 from sutro_check.standin.device import A100
 from sutro_check.standin.notes import note
 from sutro_check.standin.refusals import refusal
-
-emulator = importlib.import_module("sutro_check.kernels.emulator")
 
 _TARGET = GPUTarget("cuda", 10 * A100.major + A100.minor, A100.warp_size)
 _MOST_BLOCKS = 2**31 - 1, 65_535, 65_535

@@ -5,6 +5,7 @@ memory, or for pinned memory, so every view of that storage agrees.
 """
 
 import contextlib
+import ctypes
 import enum
 import threading
 import weakref
@@ -17,6 +18,7 @@ from torch._C import _functorch
 from torch.utils._mode_utils import no_dispatch
 
 CUDA = torch.device("cuda", 0)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 exposed: weakref.WeakSet[UntypedStorage] = weakref.WeakSet()
 """Storages whose address the entry has asked for, and so may have passed to a kernel."""
@@ -87,6 +89,13 @@ def plain_torch() -> Iterator[None]:
         torch._C._DisableAutocast(),
     ):
         yield
+
+
+def cache_allocations() -> None:
+    """Have malloc keep freed memory, as torch does on a card. Fresh pages are slow to touch."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def require_card_zero(index: int | None) -> None:

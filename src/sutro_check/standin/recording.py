@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, UntypedStorage
 
 from sutro_check.standin import memory
+from sutro_check.standin.refusals import refusal
 
 _MOST_MISSES = 3
 """After so many replays in a row that all had work to do, stop looking for ones that have none."""
@@ -52,10 +53,12 @@ class _View(NamedTuple):
 
     def take(self, result: Tensor) -> None:
         """Make `result` the view's value, without a copy if the view is a temporary."""
+        if result.shape != self.shape:
+            raise refusal("an operator in a CUDA graph whose result changes shape with the data")
         layout = result.dtype, result.storage_offset(), result.stride()
         if self.slot.storage is None and layout == (self.dtype, self.offset, self.strides):
             self.slot.storage = result.untyped_storage()
-        elif result.numel():
+        else:
             self.tensor().copy_(result)
 
 

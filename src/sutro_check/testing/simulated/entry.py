@@ -6,27 +6,28 @@ from sutro_check.submission.manifest import with_values
 from sutro_check.submission.new import create
 
 TASK_S = 200e-6
+FAULT_VARIABLE = "SIMULATED_FAULT"
+"""Set in each job, so that one warm worker can serve every fault."""
 
-# The fault is read from a file, so that one warm worker can serve every fault.
 _GPU = """
 
 def gpu_setup(tier, variance_floor):
-    import pathlib
+    import os
 
     import torch
 
     import sutro_check.kernels.plan  # as an entry that runs the package's kernels does
 
-    file = pathlib.Path({fault_file!r})
-    fault = file.read_text() if file.exists() else None
-    labels = torch.zeros(tier.test_rows, dtype=torch.int64)
+    fault = os.environ.get({variable!r})
+    labels = torch.zeros(tier.test_rows, dtype=torch.int64, device="cuda")
     return dict(fault=fault, labels=labels, captures=[], runs=0, seen={{}})
 
 
 def gpu(train_images, train_labels, test_images, setup, variance_floor):
     import torch
 
-    from sutro_check.testing.simulated.cuda import capture, launch, spend
+    from sutro_check.standin.streams import current_capture as capture
+    from sutro_check.testing.simulated.cuda import launch, spend
 
     fault, labels, seen = setup["fault"], setup["labels"], setup["seen"]
 
@@ -54,10 +55,10 @@ def gpu(train_images, train_labels, test_images, setup, variance_floor):
 """
 
 
-def write(folder: Path, fault_file: Path, claim: str = "bits") -> Path:
+def write(folder: Path, claim: str = "bits") -> Path:
     create(folder)
     learner, manifest = folder / "learner.py", folder / "submission.toml"
-    learner.write_text(learner.read_text() + _GPU.format(fault_file=str(fault_file), task_s=TASK_S))
+    learner.write_text(learner.read_text() + _GPU.format(variable=FAULT_VARIABLE, task_s=TASK_S))
     text = with_values(manifest.read_bytes(), {"seeds": [*range(101, 112)]}).decode()
     manifest.write_text(text.partition("\n[parity]")[0] + f'\n[parity]\ngpu = "{claim}"\n')
     return folder

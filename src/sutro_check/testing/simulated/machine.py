@@ -13,18 +13,23 @@ from sutro_check.energy import tasks
 from sutro_check.run import card
 from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.client import Job
+from sutro_check.run.worker.tasks import run_gpu
 from sutro_check.testing.simulated.board import SENSOR_TERAOPS, UUID, SimulatedBoard
+from sutro_check.testing.simulated.entry import FAULT_VARIABLE
 
 
-def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
+def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -> None:
+    """`fault` is one that the simulated entry knows."""
     real_call, real_paused = Job.call, Job.paused
     process_ids: dict[Job, int] = {}
     sensor_jobs: set[Job] = set()
 
     def call(job: Job, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
-        if task.__module__ == tasks.__name__ and job not in process_ids:
+        if (task.__module__ == tasks.__name__ or task is run_gpu) and job not in process_ids:
             product_s = SENSOR_TERAOPS / board.sensor_teraops_per_s
-            process_ids[job] = real_call(job, _enter, int, name=board.name, product_s=product_s)
+            process_ids[job] = real_call(
+                job, _enter, int, name=board.name, product_s=product_s, fault=fault
+            )
         if task is tasks.capture_sensor_load:
             sensor_jobs.add(job)
         value = real_call(job, task, returns, **arguments)
@@ -45,25 +50,27 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
     board.install(patch)
     patch.setattr(Job, "call", call)
     patch.setattr(Job, "paused", paused)
-    patch.setattr(card, "DEVICE", "cpu")
     patch.setattr(card, "why_no_card", lambda: None)
     patch.setattr(card, "require_working", lambda allowance: None)
     patch.setattr(card, "identity", lambda: (board.name, UUID))
 
 
-def install_in_the_gate(patch: pytest.MonkeyPatch, scratch: Path, **board: object) -> None:
+def install_in_the_gate(
+    patch: pytest.MonkeyPatch, scratch: Path, fault: str = "", **board: object
+) -> None:
     """For each pytest or `measure` that this process starts. `board` is for `SimulatedBoard`."""
     (scratch / "sitecustomize.py").write_text(
         "import sys\n"
         "if sys.orig_argv[3:4] == ['pytest'] or sys.orig_argv[3:5] == ['sutro_check', 'measure']:\n"
         f"    from {__name__} import SimulatedBoard, install, pytest\n"
-        f"    install(pytest.MonkeyPatch(), SimulatedBoard(**{board!r}))\n"
+        f"    install(pytest.MonkeyPatch(), SimulatedBoard(**{board!r}), {fault!r})\n"
     )
     patch.setenv("PYTHONPATH", str(scratch), prepend=os.pathsep)
 
 
-def _enter(learner: Learner, name: str, product_s: float) -> int:
+def _enter(learner: Learner, name: str, product_s: float, fault: str) -> int:
     from sutro_check.testing.simulated import cuda
 
-    cuda.install(learner, name, UUID, product_s)
+    os.environ[FAULT_VARIABLE] = fault
+    cuda.install(name, UUID, product_s)
     return os.getpid()
