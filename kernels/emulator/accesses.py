@@ -11,7 +11,8 @@ from sutro_check.kernels.plan import WARP
 
 ATOMIC_MODIFIERS = {"volatile", "relaxed", "acquire", "release", "acq_rel"}
 _SPACES = {"shared": "shared", "shared::cta": "shared", "local": "local"}
-_KNOWN = {*ATOMIC_MODIFIERS, *_SPACES, "global", "const", "weak", "cta", "gpu", "sys", "v2", "v4"}
+_SCOPES = {"weak", "cta", "gpu", "sys"}
+_KNOWN = {*ATOMIC_MODIFIERS, *_SPACES, *_SCOPES, "global", "const", "v2", "v4", "replicas"}
 
 
 def access_bytes(opcode: Sequence[str]) -> int:
@@ -99,7 +100,7 @@ def copy(r: Routine) -> None:
 def matrices(r: Routine) -> None:
     """`ldmatrix` and `stmatrix`: each register is 8 rows of 16 bytes, and each lane names a row."""
     known = {"sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "b16", "shared", "shared::cta"}
-    if not known.issuperset(set(r.opcode[1:]) - {"wgmma"}):
+    if not known.issuperset(set(r.opcode[1:]) - {"wgmma", "replicas"}):
         raise KeyError(r.opcode)
     loads = r.opcode[0] == "ldmatrix"
     registers, address = r.operands if loads else r.operands[::-1]
@@ -145,6 +146,7 @@ class _Access:
             raise KeyError(address.form, size)
         self._r, self.space, self._size, self._lanes = r, space, size, lanes
         self._flags = flags | (layout.SHARED if space == "shared" else 0)
+        self._flags |= layout.REPLICAS if "replicas" in r.opcode else 0
         self._addresses = r.read(address, "u64" if space == "global" else "u32")
         self._check_bounds(r.word(address.word + 2))
         r.fail(lanes & (self._addresses % size != 0).mask(), Status.MISALIGNED, self._addresses)

@@ -114,7 +114,7 @@ def _float_operation(name: str, modifiers: set[str], kind: str) -> Operation:
     count, function = _FLOAT_OPERATIONS[name]
     rounding, flush = _rounding(modifiers), "ftz" in modifiers
     in_f64 = rounding != "rn" or (name == "fma" and floats.BITS[kind] == 16)
-    if in_f64 and kind == "f64":
+    if in_f64 and kind == "f64" and name not in ("add", "sub"):
         raise KeyError(rounding)
 
     def on_bits(*sources: Value) -> Value:
@@ -122,7 +122,7 @@ def _float_operation(name: str, modifiers: set[str], kind: str) -> Operation:
         if in_f64:
             numbers = [number.to("f64") for number in numbers]
         if in_f64 and name in _TERMS:
-            result = floats.sum_to_odd(*_TERMS[name](*numbers), rounding)
+            result = floats.rounded_sum(*_TERMS[name](*numbers), kind, rounding)
         else:
             result = function(*numbers)
         return encode(_clamped(result, modifiers), kind, rounding, flush)

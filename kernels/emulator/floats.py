@@ -38,13 +38,19 @@ def encode(number: Value, kind: str, rounding: str = "rn", flush: bool = False) 
     if rounding != "rn" and number.bits > BITS[kind]:
         rounded = decode(bits, kind).to(number.kind)
         inexact = (rounded < number) | (rounded > number)
-        toward_zero = where(abs(rounded) > abs(number), bits - 1, bits)
-        if rounding == "odd":
-            bits = where(inexact, toward_zero | 1, bits)
-        else:
-            away = {"rm": number < 0, "rp": number > 0, "rz": inexact.like(0)}[rounding]
-            bits = where(inexact & away, toward_zero + 1, toward_zero)
+        bits = _directed(bits, inexact, abs(rounded) > abs(number), number, rounding)
     return _flushed(bits, kind) if flush else bits
+
+
+def _directed(
+    nearest: Value, inexact: Value, too_large: Value, sign: Value, rounding: str
+) -> Value:
+    """Round another way, given the nearest float's bits and whether its magnitude is too large."""
+    toward_zero = where(inexact & too_large, nearest - 1, nearest)
+    if rounding == "odd":
+        return where(inexact, toward_zero | 1, nearest)
+    away = {"rm": sign < 0, "rp": sign > 0, "rz": inexact.like(0)}[rounding]
+    return where(inexact & away, toward_zero + 1, toward_zero)
 
 
 def _nearest(number: Value, kind: str) -> Value:
@@ -80,14 +86,16 @@ def is_nan(number: Value) -> Value:
     return number != number
 
 
-def sum_to_odd(a: Value, b: Value, rounding: str) -> Value:
-    """An `f64` sum whose last bit is set if it is inexact, so `encode` rounds it correctly."""
+def rounded_sum(a: Value, b: Value, kind: str, rounding: str) -> Value:
+    """The `f64` sum, rounded so that `encode` gives the correctly rounded float of that kind."""
     total = -(-a - b) if rounding == "rm" else a + b  # rounding down, 1 - 1 is -0.0
     part = total - a
     lost = (a - (total - part)) + (b - part)
-    bits = total.unsigned()
-    toward_zero = where((lost < 0) ^ (total < 0), bits - 1, bits)
-    return where((lost < 0) | (lost > 0), toward_zero | 1, bits).view("f64")
+    overflows = (abs(total) == math.inf) & (abs(a) < math.inf) & (abs(b) < math.inf)
+    lost = where(overflows, -total, lost)
+    inexact, too_large = (lost < 0) | (lost > 0), (lost < 0) ^ (total < 0)
+    first_rounding = rounding if kind == "f64" else "odd"
+    return _directed(total.unsigned(), inexact, too_large, total, first_rounding).view("f64")
 
 
 def extreme(a: Value, b: Value, largest: bool, keeps_nan: bool = False) -> Value:

@@ -72,7 +72,7 @@ class Kernel:
         for form, words in program.forms.items():
             try:
                 self.code[words] = processor.routine(form)
-            except (LookupError, ValueError, TypeError, RuntimeError) as error:
+            except (LookupError, ValueError, TypeError, AssertionError, RuntimeError) as error:
                 raise Unsupported(f"the emulator does not know {self.origin(words[0])}") from error
         self.tables = []
         for name, digits in program.tables.items():
@@ -185,18 +185,23 @@ class _Launch:
     def run(self) -> None:
         seats: dict[int, Array] = {}
         self._add_seats(seats, min(1, self._blocks))
-        seen: set[bytes] = set()
-        for round_ in itertools.count():
+        rounds, seen = 0, set[bytes]()
+        while seats:
             started = int(self._state["blocks_started"])
             statuses = {address: self._turn(address, seats[address]) for address in seats}
             seats = {each: seats[each] for each in seats if statuses[each] != Status.ENDED}
-            if not seats:
-                return
-            stalled = started == self._state["blocks_started"] < self._blocks
-            if stalled and Status.WAITING in statuses.values() and len(seats) < self._max_seats:
-                self._add_seats(seats, min(len(seats), self._max_seats - len(seats)))
-            elif round_ >= 64 and round_ - (1 << round_.bit_length() - 1) < 16:
-                self._detect_deadlock(seats, seen)
+            if not seats or started != self._state["blocks_started"]:
+                rounds = 0
+                continue
+            rounds += 1
+            # Looking for a repeat is slow, so look only in the first rounds after each power of 2.
+            looks = rounds >= 64 and rounds - (1 << rounds.bit_length() - 1) < 16
+            stuck = looks and self._has_repeated(seats, seen)
+            room = min(self._max_seats - len(seats), self._blocks - started)
+            if room and (stuck or Status.WAITING in statuses.values()):
+                self._add_seats(seats, min(len(seats), room))
+            elif stuck:
+                raise self._deadlock(next(iter(seats.values())))
 
     def _add_seats(self, seats: dict[int, Array], count: int) -> None:
         """In a new seat all lanes have exited, and whatever is unwritten reads as NaN or -1."""
@@ -228,7 +233,7 @@ class _Launch:
             raise self._failure(Status(status), block)
         return status
 
-    def _detect_deadlock(self, seats: dict[int, Array], seen: set[bytes]) -> None:
+    def _has_repeated(self, seats: dict[int, Array], seen: set[bytes]) -> bool:
         """The emulator is deterministic, so a launch that comes back to a state will never end."""
         digest = hashlib.sha256(self._state["blocks_started"].tobytes())
         for block in seats.values():
@@ -236,15 +241,20 @@ class _Launch:
         if digest.digest() in seen:  # only now is it worth reading global memory
             for start, size_bytes in self._regions["global"]:
                 digest.update((ctypes.c_char * size_bytes).from_address(start))
-            if digest.digest() in seen:
-                block = next(iter(seats.values()))
-                first_warp = block[layout.BLOCK_HEADER_BYTES + layout.PLACES_START :]
-                word = int(first_warp[: 4 * WARP].view(np.uint32).min()) % layout.CONVERGING
-                raise Fault(
-                    f"{self._kernel.name}: deadlock: every running block is in a loop that will "
-                    f"never end, near {self._kernel.origin(word) or self._kernel.origin(word - 1)}"
-                )
+        repeated = digest.digest() in seen
         seen.add(digest.digest())
+        return repeated
+
+    def _deadlock(self, block: Array) -> Fault:
+        warps = block[layout.BLOCK_HEADER_BYTES :][
+            : self._state["warps"] * self._state["warp_bytes"]
+        ]
+        places = warps.reshape(self._state["warps"], -1)[:, layout.PLACES_START :][:, : 4 * WARP]
+        word = int(places.copy().view(np.uint32).min()) % layout.CONVERGING
+        return Fault(
+            f"{self._kernel.name}: deadlock: every running block is in a loop that will never end, "
+            f"near {self._kernel.origin(word)}"
+        )
 
     def _failure(self, status: Status, block: Array) -> Exception:
         word, lanes = int(self._state["fault_word"]), int(self._state["fault_lanes"])

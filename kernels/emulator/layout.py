@@ -70,4 +70,5 @@ READ, WRITE, ATOMIC_READ, ATOMIC_WRITE = range(4)
 BLOCK_START, BLOCK_BARRIER, WARP_BARRIER, COMMIT, WAIT, PROXY_FENCE = range(4, 10)
 
 # Flags of an event. COPY marks `cp.async` and PRODUCT marks `wgmma`, which both finish later.
-SHARED, ACQUIRES, RELEASES, COPY, PRODUCT = 1, 2, 4, 8, 16
+# REPLICAS marks a store whose threads may hold the same sum with different rounding.
+SHARED, ACQUIRES, RELEASES, COPY, PRODUCT, REPLICAS = 1, 2, 4, 8, 16, 32

@@ -2,9 +2,10 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from sutro_check.kernels.emulator.accesses import ATOMIC_MODIFIERS
+from sutro_check.kernels.emulator.accesses import ATOMIC_MODIFIERS, access_bytes
 from sutro_check.kernels.emulator.faults import Unsupported
 from sutro_check.kernels.emulator.ptx import (
     Address,
@@ -33,7 +34,7 @@ def lower(module: Module) -> list[Instruction]:
         raise Unsupported(f"the emulator takes kernels of up to {MAX_INSTRUCTIONS:,} instructions")
     body = [new for old in _check_products(body) for new in _simplify(old, module)]
     _refuse_generic_windows(body)
-    return [*_add_scheduling(_settle_ordering(body)), Instruction(("exit",))]
+    return [*_add_scheduling(_settle_ordering(_mark_replicas(body))), Instruction(("exit",))]
 
 
 def _inline(
@@ -91,11 +92,7 @@ def _simplify(old: Instruction, module: Module) -> Iterable[Instruction]:
     if name in _ACCESSES and modifiers[0].startswith("param"):
         source = operands[1]
         if isinstance(source, Address) and source.base in module.functions[module.entry].parameters:
-            if source.offset or len(modifiers) > 2:
-                raise Unsupported(f"the emulator takes only scalar parameters, not {old.origin}")
-            kind = modifiers[-1]
-            opcode = ("cvt", kind, kind) if kind[0] == "s" else ("mov", kind)
-            return [old._replace(opcode=opcode, operands=(operands[0], source.base))]
+            return [_parameter_load(old, source)]
         modifiers[0] = "local"  # a call's arguments are kept in local memory
     elif name == "red":
         name, operands = "atom", ("_", *operands)
@@ -108,6 +105,17 @@ def _simplify(old: Instruction, module: Module) -> Iterable[Instruction]:
         operands = (targets, *operands[1:], _CARRY if name[3:] else "0")
         name, modifiers = name[:3], ["cc", *(each for each in modifiers if each != "cc")]
     return [Instruction((name, *modifiers), operands, old.guard, old.origin)]
+
+
+def _parameter_load(old: Instruction, source: Address) -> Instruction:
+    """A kernel's parameter is a number in the code, of which a load may take a part."""
+    target, kind, bits = old.operands[0], old.opcode[-1], 8 * access_bytes(old.opcode)
+    if source.offset or kind[0] == "s":
+        field = (target, source.base, str(8 * source.offset), str(bits))
+        if isinstance(target, list) and len(target) > 1:
+            raise Unsupported(f"the emulator does not know {old.origin}")
+        return old._replace(opcode=("bfe", "s64" if kind[0] == "s" else "u64"), operands=field)
+    return old._replace(opcode=("mov", f"b{bits}"), operands=(target, source.base))
 
 
 def _warp_products(old: Instruction) -> Iterator[Instruction]:
@@ -167,6 +175,30 @@ def _refuse_generic_windows(body: Sequence[Instruction]) -> None:
                 raise Unsupported(f"the emulator cannot tell which memory {each.origin} reaches")
 
 
+def _mark_replicas(body: Sequence[Instruction]) -> list[Instruction]:
+    """Mark the stores to shared memory of a reduction whose first step was fused.
+
+    For `tl.sum(a * b)` the compiler may emit `fma(a, b, shuffle(a * b))`, so the lanes' copies of
+    the sum differ in rounding. Triton stores all copies to one word, and a card keeps any of them.
+    """
+    shuffled = {each for old in body if old.opcode[0] == "shfl" for each in old.targets()}
+    users = defaultdict[Register, list[int]](list)
+    for at, instruction in enumerate(body):
+        for register in instruction.sources():
+            users[register].append(at)
+    fused = (at for at, each in enumerate(body) if each.opcode[0] == "fma")
+    pending = [at for at in fused if not shuffled.isdisjoint(body[at].registers(3))]
+    reached, marked = set(pending), list(body)
+    while pending:
+        old = body[at := pending.pop()]
+        if old.opcode[0] in ("st", "stmatrix") and "shared" in "".join(old.opcode):
+            marked[at] = old._replace(opcode=(old.opcode[0], "replicas", *old.opcode[1:]))
+        later = {user for target in old.targets() for user in users[target]} - reached
+        reached |= later
+        pending += later
+    return marked
+
+
 def is_atomic(instruction: Instruction) -> bool:
     name, *modifiers = instruction.opcode
     return name == "atom" or (name in _ACCESSES and not ATOMIC_MODIFIERS.isdisjoint(modifiers))
@@ -218,7 +250,7 @@ def _add_scheduling(body: Sequence[Instruction]) -> Iterator[Instruction]:
         if name == "label" and instruction.operands[0] not in targets:
             continue
         if not converged and (name in _TOGETHER or instruction.opcode[:2] == ("bar", "warp")):
-            yield Instruction(("converge",))
+            yield Instruction(("converge",), origin=instruction.origin)
             converged = True
         yield instruction
         if is_atomic(instruction) and instruction.targets() and any(at in loop for loop in loops):

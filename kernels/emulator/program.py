@@ -53,10 +53,15 @@ class Program:
 
 
 def assemble(ptx: str) -> Program:
-    module = parse(ptx)
-    body = lower(module)
+    try:
+        module = parse(ptx)
+        body = lower(module)
+    except (LookupError, ValueError) as error:
+        raise Unsupported(f"the emulator cannot read this PTX: {error!r}") from error
     names = module.functions[module.entry].parameters
     parameters = {name: module.variables[name].element for name in names}
+    if any(module.variables[name].size_bytes > layout.WORD_BYTES for name in names):
+        raise Unsupported(f"{module.entry} has a parameter of more than {layout.WORD_BYTES} bytes")
     program = Program(module.entry, parameters, _inexact(body))
     program.acquires = any("acquire" in each.opcode or "acq_rel" in each.opcode for each in body)
     slots, program.register_bytes = _allocate_registers(body)
@@ -84,6 +89,8 @@ def _inexact(body: Sequence[Instruction]) -> list[str]:
         opcode = ".".join(instruction.opcode)
         if re.match(r"mma\..*f\d\d$|atom\..*add.*f\d|.*\.(approx|full)\.", opcode):
             found.add(opcode)
+        if "replicas" in instruction.opcode:
+            found.add("fma in a reduction")
         # With no rounding named, the assembler may fuse a product into the sum that uses it.
         if re.fullmatch(r"mul(\.ftz)?\.b?f.*", opcode):
             products.update(dict.fromkeys(instruction.targets(), opcode))

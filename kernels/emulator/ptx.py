@@ -98,6 +98,7 @@ _VARIABLE = re.compile(
 
 def parse(text: str) -> Module:
     """A name that is declared inside braces gets a suffix, so each name is unique in the module."""
+    text = re.sub(r"(?s)// begin inline asm.*?// end inline asm", _without_locations, text)
     text = re.sub(r'("[^"\n]*")|//.*', r"\1", text).rstrip()
     lines = _SourceLines(text)
     module, function, source_line = Module(), Function([], []), ""
@@ -124,6 +125,11 @@ def parse(text: str) -> Module:
     if not module.entry:
         raise Unsupported("this is not PTX with a kernel in it: it has no `.entry`")
     return module
+
+
+def _without_locations(assembly: re.Match[str]) -> str:
+    """LLVM counts each further line of inline assembly as a further line of Python."""
+    return re.sub(r"\.loc\b.*", "", assembly[0])
 
 
 class _Scope:

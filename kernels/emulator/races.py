@@ -30,6 +30,7 @@ from sutro_check.kernels.emulator.layout import (
     PROXY_FENCE,
     READ,
     RELEASES,
+    REPLICAS,
     SHARED,
     WAIT,
     WARP_BARRIER,
@@ -294,6 +295,12 @@ def _access(
         if not event[_LANES] >> lane & 1:
             continue
         thread, first = WARP * warp + lane, event[_ADDRESSES + lane]
+        if kind == READ:
+            readers = 0
+            for other in range(lane):
+                readers += (event[_ADDRESSES + other] == first) & event[_LANES] >> other
+            if readers >= 2:
+                continue  # two lanes have already shown all that a third could
         if not flags & SHARED:
             if not regions[region, 0] <= first < regions[region, 1]:
                 region = _region(regions, first)
@@ -310,6 +317,8 @@ def _access(
                     values[byte] = data[lane * size + byte - first]
                 if writes:
                     states[byte] = _ARRIVING if flags & COPY and not finishes else _WRITTEN
+            if flags & REPLICAS and records[word, WRITE, _WHERE] == event[_WORD]:
+                repeats = True
             if state == _ARRIVING and not (flags & COPY and (repeats or finishes)):
                 report(_NOT_ARRIVED, thread, word, WRITE)
             elif state == _UNWRITTEN and not writes:

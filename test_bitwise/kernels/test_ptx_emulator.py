@@ -66,6 +66,41 @@ NEGATIVE_ZERO, ONE = 0x80000000, 0x3F800000
         ("bfi.b32 %r, 0x15, 0xFFFF, 4, 4", 0xFF5F),
         ("prmt.b32 %r, 0x33221180, 0x77665544, 0x8741U", 0xFF774411),
         ("popc.b32 %r, 0xF1", 5),
+        ("clz.b64 %r, 0xF1", 56),
+        ("bfind.s32 %r, -9", 3),
+        ("brev.b32 %r, 6", 0x60000000),
+        ("lop3.b32 %r, 0xF0, 0xCC, 0xAA, 0x6A", 0x6A),
+        ("shf.l.wrap.b32 %r, 0x80000000, 1, 33", 3),
+        ("shf.r.clamp.b32 %r, 5, 7, 33", 7),
+        ("dp4a.s32.s32 %r, 0xFF02, 0x0304, 1", 6),
+        ("cvt.sat.u8.s32 %r, 300", 255),
+        ("add.cc.u32 %a, -1, 1; addc.u32 %r, 5, 0", 6),
+        ("sub.cc.u32 %a, 0, 1; subc.u32 %r, 5, 0", 4),
+        ("mad.hi.cc.u32 %a, -1, -1, 2; madc.lo.u32 %r, 2, 3, 0", 7),
+        # The processor would trap on these two.
+        ("div.s32 %r, 0x80000000, -1", 0x80000000),
+        ("div.u32 %r, 7, 0", -1),
+        ("cvt.rna.tf32.f32 %r, 0f3F801000", 0x3F802000),
+        ("cvt.rn.bf16x2.f32 %r, 0f3F808000, 0f3F818000", 0x3F803F82),  # two ties
+        ("fma.rn.bf16x2 %r, 0x3FC0BF80, 0x40004000, 0x3F803F80", 0x4080BF80),
+        ("max.NaN.f32 %r, 0f7FC00000, 0f3F800000", 0x7FC00000),
+        ("add.rm.f32 %r, 1.0, -1.0", NEGATIVE_ZERO),
+        ("setp.lt.f16x2 %p|%q, 0x00003C00, 0x3C000000; @%q selp.u32 %r, 1, 2, %p", 2),
+        ("st.shared.u32 [%cell], 0x8000; ld.shared.s8 %r, [%cell+1]", -128),
+        ("ld.param.s16 %d, [data+6]; add.u64 %d, %d, 3; cvt.u32.u64 %r, %d", 3),
+        ("{ .reg .b16 %r; mov.b16 %r, 9; } { .reg .b64 %r; mov.b64 %r, 9; }", 0),
+        ("atom.global.inc.u32 %r, [%data], 2", THREAD % 3),
+        # Some lanes take a path that is laid out after the shuffle, and the others wait for them.
+        (
+            "@%first_thread bra $FAR; $BACK: shfl.sync.idx.b32 %r, %t, 0, 31, -1; bra $END;"
+            "$FAR: mov.u32 %t, 99; bra $BACK; $END:",
+            np.where(THREAD < 32, 99, 32),
+        ),
+        (
+            "setp.lt.u32 %p, %laneid, 16; selp.b32 %w, 0xFFFF, 0xFFFF0000, %p;"
+            "redux.sync.add.u32 %r, %laneid, %w",
+            np.where(LANE < 16, 120, 376),
+        ),
         ("shfl.sync.bfly.b32 %r, %t, 1, 31, -1", THREAD ^ 1),
         ("shfl.sync.idx.b32 %r, %t, 3, 31, -1", THREAD - LANE + 3),
         ("shfl.sync.idx.b32 %r, %t, 3, 0x181f, -1", THREAD // 8 * 8 + 3),
@@ -101,7 +136,7 @@ def test_instructions_compute_what_the_ptx_manual_says(lines, result):
 @pytest.mark.parametrize(
     "line",
     [
-        "add.rz.f64 %d, %d, %d",
+        "mul.rz.f64 %d, %d, %d",
         "add.f32 %r, %t",
         "mov.u32 5, %t",
         "mov.u32 %r, %undeclared",
@@ -178,7 +213,7 @@ def test_a_block_can_wait_for_anothers_result():
     [{"barrier": ""}, {"release": "relaxed"}, {"acquire": "relaxed"}, {"second_barrier": ""}],
 )
 def test_blocks_race_without_a_barrier_a_release_an_acquire_and_a_barrier(flaw):
-    with pytest.raises(Fault, match="race with an earlier (write|read)"):
+    with pytest.raises(Fault, match=r"race with an earlier (write|read)"):
         run(hand_over(**flaw), blocks=2)
 
 
@@ -196,9 +231,74 @@ def test_blocks_race_without_a_barrier_a_release_an_acquire_and_a_barrier(flaw):
         ("st.global.u32 [%data], %t", "race with an earlier write, by thread 1"),
         ("@%first_thread bra $A; bar.sync 0; bra $B; $A: bar.sync 0; $B:", "different barriers"),
         ("@%first_thread shfl.sync.idx.b32 %r, %t, 0, 31, -1", "part of a warp"),
+        ("{ .local .b8 own[16]; st.local.u32 [own+16], 1; }", "out of bounds"),
+        ("@%first_thread trap", "trap, by thread 0"),
+        ("$L: bra $L", "deadlock"),
         ("$L: @%first_thread atom.global.cas.b32 %a, [%data], 1, 2; bra $L", "deadlock"),
     ],
 )
 def test_undefined_behaviour_is_a_fault(lines, message):
     with pytest.raises(Fault, match=message):
         run(lines)
+    if "race" in message or "nothing has written" in message:
+        run(lines, check=False)
+    else:
+        with pytest.raises(Fault, match=message):
+            run(lines, check=False)
+
+
+def test_all_blocks_can_meet_at_a_counter():
+    lines = """
+        @%first_thread red.global.relaxed.add.u32 [%data], 1;
+    $WAIT:
+        ld.volatile.global.u32 %r, [%data];
+        setp.lt.u32 %p, %r, 100;
+        @%p bra $WAIT
+    """
+    assert set(run(lines, blocks=100)) == {100}
+    assert set(run(lines.replace(".volatile", ""), blocks=100, check=False)) == {100}
+
+
+def test_a_long_loop_that_only_polls_is_no_deadlock():
+    lines = """
+    $L:
+        atom.global.max.u32 %a, [%data], 0;
+        add.u32 %r, %r, 1;
+        sub.u32 %b, %r, %a;
+        setp.lt.u32 %p, %b, 5000;
+        @%p bra $L
+    """
+    assert set(run(lines, check=False)) == {5000}
+
+
+COPY = "cp.async.ca.shared.global [%cell], [%data], 4; cp.async.commit_group"
+
+
+@pytest.mark.parametrize("use", ["ld.shared.u32 %r, [%cell]", WRITE])
+def test_a_copy_is_in_flight_until_its_group_is_waited_for(use):
+    run(f"{COPY}; cp.async.commit_group; cp.async.wait_group 1; {use}")
+    with pytest.raises(Fault, match="has not been waited for"):
+        run(f"{COPY}; cp.async.wait_group 1; {use}")
+
+
+def test_a_function_is_called_from_two_places_and_reads_a_table():
+    declarations = """
+        .global .align 4 .u32 squares[4] = {0, 1, 4, 9};
+        .func (.param .b32 result) square(.param .b32 number) {
+            .reg .b32 %n<2>;
+            .reg .b64 %address;
+            ld.param.b32 %n0, [number];
+            mad.wide.u32 %address, %n0, 4, squares;
+            ld.global.nc.u32 %n1, [%address];
+            st.param.b32 [result], %n1;
+            ret;
+        }
+    """
+    call = """{
+        .param .b32 given; .param .b32 back;
+        st.param.b32 [given], %r; call.uni (back), square, (given); ld.param.b32 %r, [back];
+    }"""
+    lines = f"and.b32 %r, %t, 3; {call} and.b32 %r, %r, 3; add.u32 %r, %r, 2; {call}"
+    assert (run(lines, declarations=declarations) == np.where(THREAD % 2, 9, 4)).all()
+    with pytest.raises(Fault, match="out of bounds"):
+        run(f"mov.u32 %r, 4; {call}", declarations=declarations)
