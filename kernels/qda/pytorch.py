@@ -34,7 +34,7 @@ def _pca_qda(
     centre = u[: pca.basis_rows].mean(0)
     u, queries = u - centre, queries - centre
     sample = u[: pca.basis_rows]
-    basis = _leading_subspace(sample.T @ sample / len(sample), start, pca.rounds)
+    basis = leading_subspace(sample.T @ sample / len(sample), start, pca.rounds)
 
     counts, mean, covariance = _class_moments(u @ basis, train_labels)
     diagonal = covariance.diagonal(dim1=1, dim2=2)
@@ -44,7 +44,7 @@ def _pca_qda(
     return _predict(queries @ basis, counts, mean, covariance)
 
 
-def _leading_subspace(covariance: Tensor, basis: Tensor, rounds: int) -> Tensor:
+def leading_subspace(covariance: Tensor, basis: Tensor, rounds: int) -> Tensor:
     for _ in range(rounds):
         v = covariance @ basis
         for i in range(v.shape[1] - 1):
@@ -65,14 +65,14 @@ def _class_moments(x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _predict(queries: Tensor, counts: Tensor, mean: Tensor, covariance: Tensor) -> Tensor:
-    inverse, pivots = _invert(covariance)
+    inverse, pivots = invert(covariance)
     constant = counts.log() - 0.5 * pivots.log().sum(1)
     d = queries - mean[:, None]
     scores = constant[:, None] - 0.5 * (d @ inverse * d).sum(2)
     return scores.nan_to_num(nan=-torch.inf).argmax(0)  # argmax would let a NaN win
 
 
-def _invert(matrices: Tensor) -> tuple[Tensor, Tensor]:
+def invert(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """Gauss-Jordan with no pivoting: the `(K, D, D)` inverses, and the `(K, D)` pivots."""
     size = matrices.shape[-1]
     identity = torch.eye(size, device=matrices.device).expand_as(matrices)
