@@ -1,6 +1,7 @@
 """Only a warm-up's compiled code and a few libraries carry over from one job to the next."""
 
 import contextlib
+import shutil
 
 import pytest
 
@@ -132,3 +133,35 @@ def test_a_learner_can_set_its_own_thread_count(script):
     code = b"import numba\nnumba.set_num_threads(3)\ncount = numba.get_num_threads()"
     with script({"threads.py": code}) as entry:
         assert entry.run("from threads import count as answer") == 3
+
+
+@pytest.mark.skipif(not (shutil.which("ninja") and shutil.which("gcc")), reason="needs ninja, gcc")
+def test_ninja_builds_again_only_if_a_source_or_a_header_has_changed(script):
+    code = r"""
+(folder := Path(os.environ['TORCH_EXTENSIONS_DIR'])).mkdir(parents=True, exist_ok=True)
+os.chdir(folder)
+Path('value.h').write_text('#define VALUE %d')
+Path('main.c').write_text('#include "value.h"\nint value() { return VALUE; }')
+Path('build.ninja').write_text(
+    'rule cc\n command = gcc -MMD -MF $out.d -shared $in -o $out\n depfile = $out.d\n deps = gcc\n'
+    f'build main.so: cc {folder}/main.c\n'
+)
+answer = b'gcc' in subprocess.check_output(['ninja', '-v']), ctypes.CDLL('./main.so').value()
+"""
+    with script() as entry:
+        assert entry.run(code % 1, warming=True) == (True, 1)
+        assert [entry.run(code % 1), entry.run(code % 2)] == [(False, 1), (True, 2)]
+
+
+def test_torch_compile_works_and_compiles_in_the_warm_up_alone(script):
+    pytest.importorskip("torch")
+    code = """
+import torch, torch._inductor.config
+from torch._dynamo.utils import counters
+# The vector instructions' probes would take five times as long as the rest.
+torch._inductor.config.cpp.vec_isa_ok = False
+answer = torch.compile(lambda a: a.sqrt())(torch.tensor([4.0])).item()
+answer = answer, counters['inductor']['fxgraph_cache_miss']
+"""
+    with script(time_s=300) as entry:
+        assert [entry.run(code, warming=warming) for warming in (True, False)] == [(2, 1), (2, 0)]

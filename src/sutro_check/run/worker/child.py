@@ -18,7 +18,7 @@ from sutro_check.base import wire
 from sutro_check.errors import InputError, NotCheckedError, UnavailableError
 from sutro_check.keywords import call_with_params
 from sutro_check.run.sandbox.paths import TABLE
-from sutro_check.run.worker import caches, preload
+from sutro_check.run.worker import caches, ninja, preload
 from sutro_check.run.worker.messages import Call, Fault, Fork, Reply
 from sutro_check.tiers import Tier
 
@@ -73,6 +73,7 @@ def _move_into(folder: Path) -> None:
     os.chdir(folder / "work")
     os.environ.update(caches.variables(folder), HOME=str(folder / "home"))
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder / "tmp")
+    ninja.put_first_on_path(folder)
     sys.path.insert(0, str(folder / "source"))
     sys.argv = ["learner.py"]
 

@@ -23,8 +23,8 @@ _ALLOWED = re.compile(
     r"|(scipy|sklearn)(\.[a-z]\w*)?"
     r"|sutro_check\.(gridmodel|kernels|reference|standin)(\.\w+)*"
 )
-_ALLOWED_WITH_NO_CARD = ("torch._dynamo",)
-"""`torch.optim` imports this, which takes seconds. Nothing promises that it leaves CUDA alone."""
+_ALLOWED_WITH_NO_CARD = ("torch._dynamo", "torch._inductor.compile_fx")
+"""`torch.optim` and `torch.compile` import these, which takes seconds, and may open CUDA."""
 
 
 def allowed(names: Iterable[str]) -> list[str]:
