@@ -50,10 +50,11 @@ def test_a_missing_tmpdir_is_the_machines_fault(script, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("processor_share", "error"), [(0.5, LimitError), (0.1, UnavailableError)])
 def test_a_learner_is_blamed_only_for_the_time_that_it_got(
-    processor_share, error, script, tmp_path
+    processor_share, error, script, tmp_path, monkeypatch
 ):
     (tmp_path / "sitecustomize.py").write_text(BUSY_MACHINE.format(share=processor_share))
-    with script(time_s=0.5, packages=tmp_path) as entry:
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with script(time_s=0.5) as entry:
         assert entry.run("time.sleep(0.6); answer = 'late, but not by its own fault'")
         with pytest.raises(error, match="--time-limit"):
             entry.run("time.sleep(600)")

@@ -4,6 +4,7 @@ Every target is a file, a socket or a process that these tests make, or the pack
 """
 
 import contextlib
+import os
 import shutil
 import socket
 import subprocess
@@ -19,6 +20,7 @@ from sutro_check.base import layout
 from sutro_check.data import tables
 from sutro_check.errors import LearnerError
 from sutro_check.submission import source
+from sutro_check.testing.entries import faults, gate, make_entry, sutro
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 
@@ -109,6 +111,7 @@ def outside():
         names += ["packages/installed.py", "packages/entry/evidence"]
         source.write(dict.fromkeys(names, b""), folder)
         patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setenv("PYTHONPATH", str(folder / "packages"), prepend=os.pathsep)
         patch.setenv("SUTRO_MNIST_DIR", str(folder / "mnist"))
         patch.setenv("SUTRO_CACHE_DIR", str(folder / "cache"))
         server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -132,7 +135,9 @@ def outside():
 def start(script, folder, version=None, **allowance):
     patch = f"import landlockpy as l; l.abi_version = l._syscall.abi_version = lambda: {version}"
     (folder / "packages/sitecustomize.py").write_text("" if version is None else patch)
-    return script(hidden=[folder / "packages/entry"], packages=folder / "packages", **allowance)
+    started = script(hidden=[folder / "packages/entry"], **allowance)
+    assert started.worker.sandbox is not None  # the server has now read the file
+    return started
 
 
 @pytest.fixture(scope="module", params=LANDLOCK_VERSIONS)
@@ -209,3 +214,41 @@ def test_a_refusal_says_what_the_sandbox_allows(confined):
     code = "from sutro_check.data import tables; from sutro_check.tiers import SMALL\n"
     with pytest.raises(LearnerError, match=r"opens small\.npz.*\n.*can read its own source"):
         confined.run(code + "tables.labels(SMALL)")
+
+
+def test_an_entrys_own_packages_run_only_in_its_jobs(script, tmp_path):
+    """The server is not confined, and it imports `sitecustomize` and the listed libraries."""
+    code = f"open({str(tmp_path / 'imported by')!r} + str(__import__('os').getpid()), 'w')".encode()
+    source.write({"sitecustomize.py": code, "sympy.py": code}, tmp_path / "packages")
+    with script(packages=tmp_path / "packages", sandbox=False) as entry:
+        jobs = {entry.run("import sympy; answer = os.getpid()") for _ in range(2)}
+    assert {path.name for path in tmp_path.glob("imported*")} == {f"imported by{n}" for n in jobs}
+
+
+def test_whatever_a_run_leaves_in_its_folder_is_removed(script, tmp_path):
+    (target := tmp_path / "target").touch(0o644)
+    code = f"""
+answer = os.getcwd()
+os.mkdir('locked'); os.symlink({str(target)!r}, 'locked/link'); os.chmod('locked', 0o500)
+for _ in range(1_500):
+    os.mkdir('a'); os.chdir('a')
+"""
+    mode = target.stat().st_mode
+    with script() as entry:
+        assert not Path(entry.run(code)).exists()
+    assert target.stat().st_mode == mode
+
+
+def test_with_no_sandbox_a_strangers_entry_runs_only_when_asked(tmp_path):
+    folder, ran = tmp_path / "entry", tmp_path / "ran"
+    make_entry(folder, f"open({str(ran)!r}, 'w')\nreference = honest")
+    (tmp_path / "sitecustomize.py").write_text(
+        "import landlockpy, os; landlockpy.abi_version = lambda: 0; os.geteuid = lambda: 1"
+    )
+    env = {"PYTHONPATH": tmp_path}
+    assert sutro("freeze", folder, env=env).returncode == 0  # an author's own command
+    ran.unlink()
+    refused = gate(folder, env=env)
+    assert (refused.verdict, refused.sandbox, ran.exists()) == ("incomplete", [], False)
+    assert "--no-sandbox" in "".join(faults(refused).values())
+    assert (gate(folder, "--no-sandbox", env=env).verdict, ran.exists()) == ("pass", True)

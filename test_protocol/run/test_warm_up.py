@@ -157,11 +157,12 @@ def test_torch_compile_works_and_compiles_in_the_warm_up_alone(script):
     pytest.importorskip("torch")
     code = """
 import torch, torch._inductor.config
-from torch._dynamo.utils import counters
 # The vector instructions' probes would take five times as long as the rest.
 torch._inductor.config.cpp.vec_isa_ok = False
 answer = torch.compile(lambda a: a.sqrt())(torch.tensor([4.0])).item()
-answer = answer, counters['inductor']['fxgraph_cache_miss']
+folder = Path(os.environ['TORCHINDUCTOR_CACHE_DIR'])
+answer = answer, [path.stat().st_mtime_ns for path in folder.rglob('*.so')]
 """
     with script(time_s=300) as entry:
-        assert [entry.run(code, warming=warming) for warming in (True, False)] == [(2, 1), (2, 0)]
+        root, [compiled_at] = entry.run(code, warming=True)
+        assert (root, entry.run(code)) == (2, (2, [compiled_at]))

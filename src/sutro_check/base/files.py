@@ -1,6 +1,8 @@
-"""The user's cache folder, and writes that happen wholly or not at all."""
+"""The user's cache folder, writes that happen wholly or not at all, and removing a folder."""
 
 import os
+import shutil
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -27,6 +29,15 @@ def can_write_in(folder: Path) -> bool:
     except OSError:
         return False
     return os.access(folder, os.W_OK)
+
+
+def remove_folder(folder: Path) -> None:
+    """As far as it can. A learner may have made its folders read-only, or thousands deep."""
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]) if folder.exists() else ():
+            subprocess.run([*command, folder], stderr=subprocess.DEVNULL)  # neither follows links
 
 
 def write_atomically(path: Path, content: bytes) -> None:

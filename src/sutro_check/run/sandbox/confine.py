@@ -48,7 +48,10 @@ class Sandbox:
                 try:
                     os.setsid()
                     with self._enter(folder) as descriptors:
-                        socket.send_fds(theirs, [b"+"], descriptors)
+                        if descriptors:
+                            socket.send_fds(theirs, [b"+"], descriptors)
+                        else:
+                            theirs.send(b"+")
                 except BaseException as error:
                     theirs.send(f"-{error}".encode(errors="replace"))
                     os._exit(1)
@@ -89,7 +92,7 @@ class Landlock(Sandbox):
         scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
         with Ruleset(handled_net=AccessNet.NONE, scoped=scopes) as ruleset:
             for path, access in rules:
-                with contextlib.suppress(FileNotFoundError):  # removed since it was listed
+                with contextlib.suppress(FileNotFoundError, PermissionError):  # it stays unreadable
                     is_folder = stat.S_ISDIR(path.stat().st_mode)
                     ruleset.allow_path(path, access if is_folder else access & ~AccessFS.READ_DIR)
             ruleset.restrict()
@@ -109,7 +112,7 @@ class OtherUser(Sandbox):
 
     mechanisms = ("seccomp", "user")
 
-    def __init__(self, hidden: Iterable[Path], jobs_folder: Path) -> None:
+    def __init__(self, hidden: Iterable[Path], also: Iterable[Path], jobs_folder: Path) -> None:
         if os.geteuid() != 0:
             raise PermissionError("only root can become another user")
         if not all(folder.stat().st_mode & stat.S_IXOTH for folder in Path(os.__file__).parents):
@@ -120,6 +123,9 @@ class OtherUser(Sandbox):
             if not any(each.is_relative_to(path.resolve()) for each in needed):
                 with contextlib.suppress(OSError):  # the trial finds any data that stays readable
                     _bar_learners(path)
+        for folder in also:
+            with contextlib.suppress(OSError):  # a temporary folder is made for its owner alone
+                folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IROTH | stat.S_IXOTH)
         jobs_folder.chmod(0o711)
 
     def clean_up(self, folder: Path) -> None:
@@ -149,7 +155,7 @@ def choose(data: list[Path], hidden: list[Path], also: list[Path], jobs_folder: 
     out = [paths.TABLE, *data, *hidden]
     candidates = (
         lambda: Landlock(paths.readable([*out, jobs_folder, jobs_folder.parent], also)),
-        lambda: OtherUser(out, jobs_folder),
+        lambda: OtherUser(out, also, jobs_folder),
     )
     for make in candidates if sys.platform == "linux" else ():
         with contextlib.suppress(OSError):

@@ -38,7 +38,8 @@ def readable(hidden: Iterable[Path], also: Iterable[Path] = ()) -> Readable:
     """
     packages = [_PACKAGE, *(Path(entry, _PACKAGE.name) for entry in sys.path)]
     copies = [package / part for package in packages for part in ("data/small.npz", "suite")]
-    always = [*copies, layout.suite_folder(), Path.home(), Path("/"), Path("/usr/share/datasets")]
+    home = Path(os.environ.get("HOME", "/"))
+    always = [*copies, layout.suite_folder(), home, Path("/"), Path("/usr/share/datasets")]
     out = {path.resolve() for path in (*hidden, *always) if os.path.lexists(path)}
     holders = {parent for path in out for parent in path.parents}
     found = Readable([], [])
@@ -53,7 +54,7 @@ def readable(hidden: Iterable[Path], also: Iterable[Path] = ()) -> Readable:
         else:
             found.whole.append(path)
 
-    for root in sorted(needed() | {path.resolve() for path in also}):
+    for root in sorted(needed() | {path.resolve() for path in also if path.exists()}):
         allow(root)
     return found
 

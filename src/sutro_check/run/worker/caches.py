@@ -91,7 +91,7 @@ def freeze(folder: Path, libraries: list[str], software: str) -> Frozen:
     """What a finished job has compiled. The job could have put anything in its folder."""
     files: dict[str, File] = {}
     size = 0
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, RecursionError):
         for path, status in _compiled(folder):
             if (size := size + status.st_size) > MAX_BYTES or len(files) == MAX_FILES:
                 break

@@ -51,12 +51,16 @@ class Learner:
 def serve(request: Fork, judge: socket.socket) -> None:
     """Answer calls until the keeper ends this process."""
     folder = Path(request.folder)
+    if request.packages:
+        sys.path.insert(0, request.packages)
+        paths = [request.packages, os.environ["PYTHONPATH"]]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     _move_into(folder)
     _reseed()
     faulthandler.enable()
     faulthandler.register(DUMP_SIGNAL)
-    learner, imports = Learner(request.tier, request.params), preload.Imports(folder / "source")
-    own_id = os.getpid()
+    learner, own_id = Learner(request.tier, request.params), os.getpid()
+    imports = preload.Imports(folder / "source", request.packages)
     while True:
         call = wire.receive(judge, Call)
         try:

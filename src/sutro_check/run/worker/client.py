@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from sutro_check.base.files import (
     cache_folder,
     can_write_in,
     numba_folder,
+    remove_folder,
 )
 from sutro_check.errors import UnavailableError
 from sutro_check.run.limits import Allowance, Limits
@@ -64,7 +64,8 @@ class Worker:
         hidden: Sequence[Path] = (),
     ) -> None:
         self._files = {name: files[name] for name in files if name != manifest.FILE_NAME}
-        self._tier, self._params, self._packages = tier, params, allowance.packages
+        self._tier, self._params = tier, params
+        self._packages = allowance.packages.resolve() if allowance.packages else None
         self._lock = threading.RLock()
         self._mechanisms: list[str] | None = None
         self._frozen: dict[str, caches.Frozen | None] = {}
@@ -84,12 +85,14 @@ class Worker:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd=self._folder,
-                env=_environment(allowance.packages) | _thread_counts(self._files, tier),
+                env=_environment() | _thread_counts(self._files, tier),
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
             )
             data = [cache_folder(), Path(os.environ.get("SUTRO_MNIST_DIR") or cache_folder())]
-            wire.send(self._channel, Start(allowance.sandbox, _absolute(data), _absolute(hidden)))
+            readable = [numba_folder(), *([self._packages] if self._packages else [])]
+            start = Start(allowance.sandbox, *map(_absolute, (data, hidden, readable)))
+            wire.send(self._channel, start)
 
     @property
     def sandbox(self) -> list[str]:
@@ -125,8 +128,8 @@ class Worker:
             with self._lock:  # or `close` could come between, and the copy would outlive it
                 sandboxed, frozen = bool(self.sandbox), self._cache(cache)
                 try:
-                    made = tempfile.TemporaryDirectory("", "", self._folder, True)
-                    folder = Path(stack.enter_context(made))
+                    folder = Path(tempfile.mkdtemp(prefix="", dir=self._folder))
+                    stack.callback(remove_folder, folder)
                     self._fill(folder, frozen)
                 except OSError as error:
                     raise no_room(title, self._folder.parent, error.strerror) from None
@@ -146,7 +149,7 @@ class Worker:
         with self._lock:
             self._channel.close()
             self._server.wait()
-            shutil.rmtree(self._folder, ignore_errors=True)
+            remove_folder(self._folder)
 
     @functools.cached_property
     def _key(self) -> str:
@@ -182,7 +185,8 @@ class Worker:
         with its_end, keepers_end:
             libraries = sorted(self._imported - self._preloaded)
             self._preloaded.update(libraries)
-            request = Fork(str(folder), self._tier, self._params, limits, libraries)
+            packages = str(self._packages) if self._packages else None
+            request = Fork(str(folder), self._tier, self._params, limits, packages, libraries)
             try:
                 self._channel.settimeout(None)
                 socket.send_fds(self._channel, [b"+"], [its_end.fileno(), keepers_end.fileno()])
@@ -198,14 +202,14 @@ def _absolute(paths: Sequence[Path | str]) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in paths]
 
 
-def _environment(packages: Path | None) -> dict[str, str]:
+def _environment() -> dict[str, str]:
     passed = {
         name: value
         for name, value in os.environ.items()
         if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES))
         and not name.endswith(("_CACHE_DIR", "TRITON_HOME"))  # each job has its own
     }
-    paths = [str(packages or ""), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     return {
         **passed,
         "PYTHONHASHSEED": "0",

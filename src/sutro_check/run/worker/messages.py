@@ -19,6 +19,8 @@ class Start(msgspec.Struct):
     """Folders that hold data sets."""
     hidden: list[str]
     """Other paths that a learner must not read."""
+    readable: list[str]
+    """What a learner may read besides the interpreter and its packages."""
 
 
 class Fork(msgspec.Struct):
@@ -29,6 +31,8 @@ class Fork(msgspec.Struct):
     tier: Tier
     params: dict[str, Any]
     limits: Limits
+    packages: str | None
+    """The entry's own packages. They are a stranger's code, so only a job may import them."""
     preload: list[str]
     """Libraries that earlier jobs imported, for the server to import once for all later ones."""
 

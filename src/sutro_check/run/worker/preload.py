@@ -28,9 +28,11 @@ _ALLOWED_WITH_NO_CARD = ("torch._dynamo", "torch._inductor.compile_fx")
 
 
 def allowed(names: Iterable[str]) -> list[str]:
-    no_card = not any(device.name.startswith(("nvidia", "dxg")) for device in paths.devices())
-    extra = _ALLOWED_WITH_NO_CARD if no_card else ()
-    return sorted(name for name in names if _ALLOWED.fullmatch(name) or name in extra)
+    return sorted(
+        name
+        for name in names
+        if _ALLOWED.fullmatch(name) or (name in _ALLOWED_WITH_NO_CARD and not _has_a_card())
+    )
 
 
 def load(names: list[str]) -> None:
@@ -46,14 +48,22 @@ def load(names: list[str]) -> None:
     gc.freeze()  # a collection in a fork would copy every page that it looks at
 
 
+def _has_a_card() -> bool:
+    return any(device.name.startswith(("nvidia", "dxg")) for device in paths.devices())
+
+
+def _file(module: str) -> str:
+    return str(getattr(sys.modules.get(module), "__file__", ""))
+
+
 class Imports:
     """In a job: what it has imported, up to the first environment variable that its source sets.
 
     A library that is imported after that may read the setting, so it can't be preloaded.
     """
 
-    def __init__(self, source: Path) -> None:
-        self._source = str(source)
+    def __init__(self, source: Path, packages: str | None) -> None:
+        self._source, self._entrys_own = str(source), (str(source), packages or str(source))
         self._reported = set(sys.modules)
         self._before_a_setting: set[str] | None = None
         for name in ("putenv", "unsetenv"):  # `os.environ` calls these
@@ -63,7 +73,8 @@ class Imports:
         """The preloadable libraries that have not been reported yet."""
         names = (self._before_a_setting or sys.modules.keys()) - self._reported
         self._reported |= names
-        return allowed(names) if names else []
+        # The server would import the installed library, in place of the entry's of that name.
+        return [name for name in allowed(names) if not _file(name).startswith(self._entrys_own)]
 
     def _watching(self, change: Callable[..., None]) -> Callable[..., None]:
         def watched(*arguments: Any) -> None:

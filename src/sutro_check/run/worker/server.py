@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import shutil
 import socket
 import sys
 from pathlib import Path
 
 from sutro_check.base import wire
-from sutro_check.base.files import JUDGES_COMPILED_VARIABLE
+from sutro_check.base.files import remove_folder
 from sutro_check.run.sandbox import confine
 from sutro_check.run.worker import keeper, preload, processes
 from sutro_check.run.worker.messages import Fork, Start
@@ -36,8 +35,8 @@ def serve(channel: socket.socket, folder: Path) -> None:
 def _sandbox(start: Start, folder: Path) -> confine.Sandbox:
     if not start.sandbox:
         return confine.Sandbox()
-    data, hidden = ([Path(path) for path in paths] for paths in (start.data, start.hidden))
-    return confine.choose(data, hidden, [Path(os.environ[JUDGES_COMPILED_VARIABLE])], folder)
+    data, hidden, readable = ([*map(Path, p)] for p in (start.data, start.hidden, start.readable))
+    return confine.choose(data, hidden, readable, folder)
 
 
 if __name__ == "__main__":
@@ -47,5 +46,5 @@ if __name__ == "__main__":
             serve(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))
     finally:
         processes.kill_descendants()
-        shutil.rmtree(sys.argv[2], ignore_errors=True)
+        remove_folder(Path(sys.argv[2]))
     os._exit(0)  # tearing down a preloaded library can take longer than the jobs did
