@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sutro_check.gridmodel.serial.tuning import tune as tune
     from sutro_check.gridmodel.tapes import require_tapes as require_tapes
     from sutro_check.gridmodel.tapes import tape as tape
+    from sutro_check.gridmodel.tracing.compiler import trace as trace
     from sutro_check.gridmodel.views import View as View
 else:
     _EXPORTS = {
@@ -35,6 +36,7 @@ else:
         "instructions": "Raw",
         "plots": "plot",
         "serial.tuning": "tune",
+        "tracing.compiler": "trace",
         "results": "Score",
         "views": "View",
     }

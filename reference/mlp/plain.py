@@ -1,11 +1,13 @@
 """The definition of the MLP. Every other implementation is checked against these bits."""
 
+from functools import partial
+
 import numpy as np
 
 from sutro_check.base.arrays import Floats, Ints, Outputs
+from sutro_check.reference.loops import fold, repeat
 from sutro_check.reference.mlp.params import Mlp, Weights
-from sutro_check.reference.ordered import matmul, predict, scaled, sum_rows
-from sutro_check.tiers import CLASSES
+from sutro_check.reference.ordered import matmul, one_hot, predict, scaled, sum_rows
 
 ZERO = np.float32(0)
 
@@ -23,12 +25,13 @@ def learn(
     `start` replaces the seeded start weights, so that tests can reach ties and signed zeros.
     """
     inputs = scaled(train_images)
-    targets = np.eye(CLASSES, dtype=np.float32)[train_labels]
-    batches = mlp.batches(len(inputs))
-    weights = start or mlp.start_weights(inputs.shape[1])
-    for _ in range(mlp.epochs):
-        for x, target in zip(np.split(inputs, batches), np.split(targets, batches), strict=True):
-            weights = _descend(weights, x, target, mlp.step)
+    targets = one_hot(train_labels)
+    mlp.batches(len(inputs))  # refuses a batch that doesn't divide the rows
+
+    def epoch(weights: Weights) -> Weights:
+        return fold(partial(_descend, step=mlp.step), weights, inputs, targets, block=mlp.batch)
+
+    weights = repeat(mlp.epochs, epoch, start or mlp.start_weights(inputs.shape[1]))
     _, scores = _forward(weights, scaled(test_images))
     return {"labels": predict(scores), "scores": scores, **weights._asdict()}
 

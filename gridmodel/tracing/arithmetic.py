@@ -1,0 +1,200 @@
+"""NumPy's arithmetic, comparisons and choices, for traced arrays.
+
+They come down to the four operations, `select`, and comparisons by `lt` and `eq`, which are all
+that upstream's tools know. Booleans and integers are raw words.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
+
+from sutro_check.gridmodel.lines import fault
+from sutro_check.gridmodel.tracing import advice
+from sutro_check.gridmodel.tracing.arrays import (
+    INTEGERS,
+    Traced,
+    common_dtype,
+    graph,
+    implements,
+    lift,
+    longest_loop,
+    mapped,
+    supported,
+)
+from sutro_check.reference import loops
+
+F = np.float32
+
+
+def elementwise(op: str, dtype: DTypeLike, *operands: Traced) -> Traced:
+    g, ndim = graph(), len(np.broadcast_shapes(*(x.shape for x in operands)))
+    arrays = [x if x.ndim == ndim else x[(np.newaxis,) * (ndim - x.ndim)] for x in operands]
+    axis = longest_loop(arrays)
+    arrays = [x.looped(axis) for x in arrays]
+    nodes = [x.nodes for x in arrays]
+    g.begin_step(np.broadcast(*nodes).size)
+    rows = next((x.rows for x in arrays if x.rows), None)
+    return Traced(mapped(functools.partial(g.apply, op), *nodes), np.dtype(dtype), axis, rows)
+
+
+def _arithmetic(op: str, a: Any, b: Any) -> Traced:
+    if common_dtype(a, b) != F:
+        raise fault(advice.INTEGER_ARITHMETIC)
+    return elementwise(op, F, lift(a, F), lift(b, F))
+
+
+def _compare(op: str, a: Any, b: Any) -> Traced:
+    dtype = common_dtype(a, b)
+    return elementwise(op, bool, lift(a, dtype), lift(b, dtype))
+
+
+@implements(np.where)
+def where(condition: Any, a: Any = None, b: Any = None) -> Traced:
+    if a is None or b is None:
+        raise fault(advice.MASK)
+    dtype = common_dtype(a, b)
+    return elementwise("select", dtype, lift(condition, bool), lift(a, dtype), lift(b, dtype))
+
+
+@implements(np.astype, np.ndarray.astype)
+def astype(x: Traced, dtype: DTypeLike, copy: bool = True) -> Traced:
+    x, dtype = lift(x), supported(dtype)
+    if dtype == x.dtype and not copy:
+        return x
+    if dtype.kind == "b" and x.dtype.kind != "b":
+        return _not(x == 0)
+    if dtype.kind == "f" and x.dtype.kind == "b":
+        return where(x, F(1), F(0))
+    if dtype.kind != "f" and x.dtype.kind == "f":
+        raise fault(advice.TO_INTEGER)
+    same_words = Traced(x.nodes.copy(), dtype, x.axis, x.rows)
+    if dtype.kind == "f" and x.dtype.kind != "f":  # the raw word n is the float n / 2**149
+        return _arithmetic("mul", same_words * F(2.0**100), F(2.0**49))
+    return same_words
+
+
+@implements(np.logical_not)
+def _not(x: Any) -> Traced:
+    return elementwise("not", bool, lift(x, bool), lift(False))
+
+
+@implements(np.less_equal)
+def _less_equal(a: Any, b: Any) -> Any:
+    """Beside a finite constant it takes one comparison, with the next float beyond."""
+    if common_dtype(a, b) == F:
+        if _is_finite_constant(b):
+            return a < np.nextafter(np.asarray(b, F), F(np.inf))
+        if _is_finite_constant(a):
+            return np.nextafter(np.asarray(a, F), F(-np.inf)) < b
+        return _compare("lt", a, b) | _compare("eq", a, b)
+    return _not(_compare("lt", b, a))
+
+
+def _is_finite_constant(x: Any) -> bool:
+    return not isinstance(x, Traced) and bool(np.all(np.abs(x) < np.finfo(F).max))
+
+
+def _extreme(beats: Any, ties_or_beats: Any, a: Any, b: Any) -> Any:
+    """A NaN wins. Between 0.0 and -0.0 the second wins, as in NumPy on x86."""
+    if _is_finite_constant(b):
+        return where(ties_or_beats(b, a), b, a)
+    found = where(beats(a, b), a, b)
+    return found if _is_finite_constant(a) or found.dtype != F else where(a == a, found, a)
+
+
+@implements(np.clip)
+def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    """Between two numbers NumPy keeps the sign of a zero, and otherwise it doesn't."""
+    if np.isscalar(a_min) and np.isscalar(a_max) and _is_finite_constant([a_min, a_max]):
+        x = where(x < a_min, a_min, x)
+        return where(x > a_max, a_max, x)
+    x = x.copy() if a_min is None else np.maximum(x, a_min)
+    return x if a_max is None else np.minimum(x, a_max)
+
+
+@implements(np.power)
+def _power(x: Any, exponent: Any) -> Traced:
+    if not np.isscalar(exponent) or exponent != 2:
+        raise fault(
+            "only x**2 has fixed bits; multiply out a whole power, or use root, exp and log from "
+            "sutro_check.reference.numerics"
+        )
+    common_dtype(x, exponent)
+    return _arithmetic("mul", x, x)
+
+
+def _on_booleans(logical: Any, *operands: Any) -> Any:
+    if common_dtype(*operands).kind != "b":
+        raise fault("upstream's scorer refuses bit operations, so &, |, ^ and ~ take only booleans")
+    return logical(*operands)
+
+
+def _reduce(ufunc: Any, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """For the operations whose result doesn't depend on their order."""
+    x = lift(x, bool if ufunc in (np.logical_and, np.logical_or) else None)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    for along in sorted(axes, key=lambda each: each == x.axis):
+        rows = np.moveaxis(x, along, 0)
+        if along == x.axis:
+            low, high = (-np.inf, np.inf) if x.dtype == F else (0, INTEGERS[-1])
+            start = high if ufunc in (np.minimum, np.logical_and) else low
+            x = loops.fold(ufunc, np.full(rows.shape[1:], start).astype(x.dtype), rows)
+        else:
+            x = functools.reduce(ufunc, rows).copy()
+        x = np.expand_dims(x, along)
+    return x if keepdims else np.squeeze(x, tuple(axes))
+
+
+def _best_place(beats: Any, x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
+    """The first of the best, or the first NaN."""
+    values = list(np.ravel(x) if axis is None else np.moveaxis(x, axis, 0))
+    best, place = values[0], lift(np.zeros_like(values[0], np.int64))
+    for n, value in enumerate(values[1:], 1):
+        better = beats(value, best)
+        best, place = where(better, value, best), where(better, n, place)
+    if x.dtype == F and len(values) > 1:
+        for n, value in reversed(list(enumerate(values))):
+            place = where(value == value, place, n)
+    axes = tuple(range(x.ndim)) if axis is None else axis
+    return np.expand_dims(place, axes) if keepdims else place
+
+
+_partial = functools.partial
+_DEFINITIONS: dict[Any, Any] = {
+    np.add: _partial(_arithmetic, "add"),
+    np.subtract: _partial(_arithmetic, "sub"),
+    np.multiply: _partial(_arithmetic, "mul"),
+    np.divide: _partial(_arithmetic, "div"),
+    np.positive: lambda x: x * 1,
+    np.negative: lambda x: -0.0 - x if x.dtype == F else x * 1,
+    np.square: lambda x: x * x,
+    np.reciprocal: lambda x: 1 / x,
+    np.absolute: lambda x: where(x > 0, x, 0 - x),
+    np.less: _partial(_compare, "lt"),
+    np.equal: _partial(_compare, "eq"),
+    np.greater: lambda a, b: _compare("lt", b, a),
+    np.greater_equal: lambda a, b: _less_equal(b, a),
+    np.not_equal: lambda a, b: _not(_compare("eq", a, b)),
+    np.isnan: lambda x: x != x,
+    np.maximum: _partial(_extreme, np.greater, np.greater_equal),
+    np.minimum: _partial(_extreme, np.less, np.less_equal),
+    np.logical_and: lambda a, b: where(a, lift(b, bool), False),
+    np.logical_or: lambda a, b: where(a, True, lift(b, bool)),
+    np.logical_xor: lambda a, b: lift(a, bool) != lift(b, bool),
+    np.bitwise_and: _partial(_on_booleans, np.logical_and),
+    np.bitwise_or: _partial(_on_booleans, np.logical_or),
+    np.bitwise_xor: _partial(_on_booleans, np.logical_xor),
+    np.invert: _partial(_on_booleans, np.logical_not),
+    np.outer: lambda a, b: np.ravel(a)[:, np.newaxis] * np.ravel(b),
+    **dict.fromkeys([np.max, np.amax], _partial(_reduce, np.maximum)),
+    **dict.fromkeys([np.min, np.amin], _partial(_reduce, np.minimum)),
+    np.any: _partial(_reduce, np.logical_or),
+    np.all: _partial(_reduce, np.logical_and),
+    np.argmax: _partial(_best_place, np.greater),
+    np.argmin: _partial(_best_place, np.less),
+}
+for _function, _definition in _DEFINITIONS.items():
+    implements(_function)(_definition)

@@ -1,0 +1,136 @@
+"""From a NumPy learner to its grid program."""
+
+import contextvars
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sutro_check.errors import InputError
+from sutro_check.gridmodel.serial.acceptance import acceptable
+from sutro_check.gridmodel.serial.nodes import Listing, Region
+from sutro_check.gridmodel.serial.program import SerialProgram
+from sutro_check.gridmodel.serial.spatial_json import no_collection
+from sutro_check.gridmodel.tracing import advice, arithmetic, indexing  # noqa: F401 (they register)
+from sutro_check.gridmodel.tracing.arrays import RECORDING, Recording, Traced, graph, lift, mapped
+from sutro_check.gridmodel.tracing.cells import with_cells
+from sutro_check.gridmodel.tracing.fusion import fused
+from sutro_check.gridmodel.tracing.graph import Node, Piece, Step
+from sutro_check.gridmodel.tracing.looping import Loops
+from sutro_check.gridmodel.tracing.pruning import pruned
+from sutro_check.gridmodel.tracing.rolling import SCRATCH, listed
+from sutro_check.gridmodel.tracing.staging import stage
+from sutro_check.gridmodel.tracing.statements import statements
+from sutro_check.gridmodel.tracing.streaming import Part, streamed
+from sutro_check.reference.loops import TRACER
+from sutro_check.tiers import Tier
+
+INPUT = "(the input tape)"
+"""This stands in for the source line of a `recv`."""
+
+
+@dataclass(frozen=True)
+class _Trace:
+    recording: Recording
+    parts: list[Part]
+    send: Node
+    returned: dict[Node, str]
+    """The column of each array that the function returns beside the labels."""
+
+
+@no_collection()
+def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialProgram:
+    """The program that computes `function(train_images, train_labels, test_images, **params)`.
+
+    It sends the function's labels, and has a region for each other array that the function returns,
+    with the same bits. What can't be traced raises `InputError`, with the author's file and line.
+    """
+    found = _record(function, tier, params, 0)
+    if decoys := found.recording.decoys:  # other made-up labels must give the same program
+        lost = [decoy for decoy in decoys if not decoy.found]
+        if lost or _outline(found) != _outline(_record(function, tier, params, 1)):
+            raise InputError(f"{(lost or decoys)[0].line}: {advice.LABELS_AS_CONSTANTS}")
+    nodes = pruned([found.send, *found.returned])
+    body = fused(streamed(found.recording.graph, nodes, found.parts))
+    stage(body)
+    instructions, words = with_cells(statements(body), found.returned)
+    named = (Region(name, column.number) for column, name in found.returned.items())
+    text, lines = listed(instructions)
+    notes = {"metadata": {"tier": tier.name, "params": {k: repr(v) for k, v in params.items()}}}
+    return acceptable(SerialProgram(Listing((Region(SCRATCH, words), *named), text, notes, lines)))
+
+
+def _record(function: Callable[..., Any], tier: Tier, params: dict[str, Any], seed: int) -> _Trace:
+    context = contextvars.copy_context()
+    context.run(RECORDING.set, Recording(seed))
+    context.run(TRACER.set, Loops())
+    return context.run(_run, function, tier, params)
+
+
+def _run(function: Callable[..., Any], tier: Tier, params: dict[str, Any]) -> _Trace:
+    image = 1, tier.side, tier.side
+    inputs = {
+        "train_images": _input(tier.train_rows, image, np.float32),
+        "train_labels": _input(tier.train_rows, (), np.int64),
+        "test_images": _input(tier.test_rows, image, np.float32),
+    }
+    result = function(*(array for array, _ in inputs.values()), **params)
+    arrays = dict(result) if isinstance(result, Mapping) else {"labels": result}
+    name = f"{getattr(function, '__name__', 'the function')}()"
+    send = _send(arrays.pop("labels", None), tier.test_rows, name)
+    returned = {
+        _kept(value, f"{key!r} from {name}"): key for key, value in arrays.items() if np.size(value)
+    }
+    return _Trace(RECORDING.get(), [inputs[part][1] for part in tier.tape_order], send, returned)
+
+
+def _input(count: int, shape: tuple[int, ...], dtype: type) -> tuple[Traced, Part]:
+    g = graph()
+    g.step, rows = Step(INPUT), g.rows(count)
+    columns = [g.new("tape", (), g.open[0]) for _ in range(math.prod(shape))]
+    nodes = mapped(lambda column: g.get(column, rows.counter, rows), np.array(columns))
+    array = Traced(nodes.reshape(1, *shape), np.dtype(dtype), 0, rows)
+    return array if count > 1 else array.written_out().copy(), Part(columns, count)
+
+
+def _send(labels: Any, count: int, name: str) -> Node:
+    dtype, shape = getattr(labels, "dtype", None), getattr(labels, "shape", None)
+    if dtype is None or dtype.kind not in "iu" or shape != (count,):
+        found = repr(labels)[:80] if dtype is None else f"{dtype} of shape {shape}"
+        raise InputError(
+            f'{name} must return {count:,} integer labels, alone or as "labels" in a dict, '
+            f"not {found}"
+        )
+    g, (node,) = graph(), lift(labels).looped(0).nodes
+    g.step = Step(node.step.line)
+    return g.new("send", (node,), g.rows(count) if count > 1 else g.open[0])
+
+
+def _kept(value: Any, title: str) -> Node:
+    """A column that holds the array in row-major order."""
+    try:
+        x = lift(value)
+    except InputError as error:
+        raise InputError(f"{title}: {str(error).partition(': ')[2]}") from None
+    g = graph()
+    strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
+    pieces = [
+        Piece(
+            node, x.rows, sum(map(int.__mul__, at, strides)), strides[x.axis or 0] if x.rows else 1
+        )
+        for at, node in np.ndenumerate(x.nodes)
+    ]
+    column = g.column(pieces, x.size, g.open[0])
+    for put in column.args:
+        put.step = put.args[0].step
+    return column
+
+
+def _outline(found: _Trace) -> list[Any]:
+    """Equal for two traces that compute the same thing in the same way."""
+    return [
+        (node.op, node.number, node.index, node.scope.count, *(arg.order for arg in node.args))
+        for node in found.recording.graph.nodes
+    ]

@@ -1,0 +1,177 @@
+"""Turning repeated instructions back into loops, and writing them as a listing.
+
+This changes no instruction and no address: it only makes the file small. A piece of code is split
+into its *form*, which is all but its addresses, and those. Pieces that repeat a form, with each
+address moving by a fixed step, become a loop. Whole statements are rolled first, as their repeats
+are the longest, and then the instructions inside them.
+"""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from msgspec import UNSET
+
+from sutro_check.gridmodel.serial import nodes
+from sutro_check.gridmodel.tracing import cells
+
+SCRATCH = "(scratch)"
+PERIODS_TRIED = 24
+"""A repeat may start at any of this many next pieces of the same form."""
+
+_MACHINE_OPS = {"put": "copy", "skip": "recv", "lt": "cmp", "eq": "cmp", "not": "cmp"}
+
+
+class _Instruction(NamedTuple):
+    op: str
+    bits: int | None
+    line: str
+    regions: tuple[str, ...]
+    strides: tuple[tuple[int, ...], ...]
+    """For each operand, a stride for each loop around it, from the outermost."""
+
+
+class _Repeat(NamedTuple):
+    passes: int | None
+    """None for a statement, which is no loop."""
+    body: "tuple[_Form, ...]"
+    operands: int
+
+
+_Form: TypeAlias = _Instruction | _Repeat
+
+
+class _Piece(NamedTuple):
+    form: _Form
+    addresses: list[int]
+
+
+def listed(body: cells.Body) -> tuple[tuple[nodes.Node, ...], tuple[str, ...]]:
+    """The listing's body, and each instruction's source line."""
+    lines: list[str] = []
+    pieces = _rolled_inside(_statements(body, 0), 0)
+    addresses = (address for piece in pieces for address in piece.addresses)
+    return tuple(_written(piece.form, addresses, 0, lines) for piece in pieces), tuple(lines)
+
+
+def _statements(body: cells.Body, depth: int) -> list[_Piece]:
+    pieces = [
+        _repeat(item.passes, _statements(item.body, depth + 1))
+        if isinstance(item, cells.Loop)
+        else _repeat(None, [_piece(instruction, depth) for instruction in item])
+        for item in body
+    ]
+    return _rolled(pieces, depth, least=3)
+
+
+def _piece(instruction: cells.Instruction, depth: int) -> _Piece:
+    node, words = instruction
+    form = _Instruction(
+        node.op,
+        node.number if node.op == "set" else None,
+        node.step.line,
+        tuple(word.block.region or SCRATCH for word in words),
+        tuple((word.place.strides + (0,) * depth)[:depth] for word in words),
+    )
+    return _Piece(form, [word.block.address + word.place.offset for word in words])
+
+
+def _repeat(passes: int | None, pieces: list[_Piece]) -> _Piece:
+    addresses = [address for piece in pieces for address in piece.addresses]
+    return _Piece(_Repeat(passes, tuple(piece.form for piece in pieces), len(addresses)), addresses)
+
+
+def _parts(piece: _Piece) -> list[_Piece]:
+    assert isinstance(piece.form, _Repeat)
+    parts, at = [], 0
+    for form in piece.form.body:
+        size = form.operands if isinstance(form, _Repeat) else len(form.regions)
+        parts.append(_Piece(form, piece.addresses[at : at + size]))
+        at += size
+    return parts
+
+
+def _rolled_inside(pieces: list[_Piece], depth: int) -> list[_Piece]:
+    """With every statement opened into its instructions, and those rolled."""
+    opened = []
+    for piece in _rolled(pieces, depth, least=2):
+        if isinstance(piece.form, _Repeat) and piece.form.passes:
+            opened.append(_repeat(piece.form.passes, _rolled_inside(_parts(piece), depth + 1)))
+        else:
+            opened += _parts(piece)
+    return _rolled(opened, depth, least=3)
+
+
+def _rolled(pieces: list[_Piece], depth: int, least: int) -> list[_Piece]:
+    """Loops of at least `least` passes, then loops of those loops, and so on."""
+    while len(shorter := list(_sweep(pieces, depth, least))) < len(pieces):
+        pieces = shorter
+    return pieces
+
+
+def _sweep(pieces: list[_Piece], depth: int, least: int) -> Iterator[_Piece]:
+    numbers: dict[_Form, int] = {}
+    forms = [numbers.setdefault(piece.form, len(numbers)) for piece in pieces]
+    places, ranks = defaultdict(list), []
+    for at, form in enumerate(forms):
+        places[form].append(at)
+        ranks.append(len(places[form]))
+
+    at = 0
+    while at < len(pieces):
+        period, passes = 1, 1
+        for again in places[forms[at]][ranks[at] : ranks[at] + PERIODS_TRIED]:
+            if passes == 1 or again - at >= period * passes or (again - at) % period:
+                count = _passes(pieces, forms, at, again - at)
+                if count >= least and count * (again - at) > passes * period:
+                    period, passes = again - at, count
+        if passes == 1:
+            yield pieces[at]
+        else:
+            first, second = (_repeat(None, pieces[n : n + period]) for n in (at, at + period))
+            strides = map(operator.sub, second.addresses, first.addresses)
+            body = tuple(_moving(piece.form, strides, depth) for piece in pieces[at : at + period])
+            yield _Piece(_Repeat(passes, body, len(first.addresses)), first.addresses)
+        at += period * passes
+
+
+def _passes(pieces: list[_Piece], forms: list[int], start: int, period: int) -> int:
+    """How many times the pieces from `start` repeat with that period."""
+    at = start + period
+    while at < len(pieces) and forms[at] == forms[at - period]:
+        if at >= start + 2 * period:
+            steps = zip(*(pieces[at - n * period].addresses for n in range(3)), strict=True)
+            if any(a - b != b - c for a, b, c in steps):
+                break
+        at += 1
+    return (at - start) // period
+
+
+def _moving(form: _Form, strides: Iterator[int], depth: int) -> _Form:
+    """The form inside one more loop, at that depth, which moves its operands by the strides."""
+    if isinstance(form, _Repeat):
+        return form._replace(body=tuple(_moving(inner, strides, depth) for inner in form.body))
+    return form._replace(
+        strides=tuple((*own[:depth], next(strides), *own[depth:]) for own in form.strides)
+    )
+
+
+def _written(form: _Form, addresses: Iterator[int], depth: int, lines: list[str]) -> nodes.Node:
+    if isinstance(form, _Repeat):
+        body = tuple(_written(inner, addresses, depth + 1, lines) for inner in form.body)
+        return nodes.Loop(f"i{depth}", form.passes or 1, body, start=0)
+    lines.append(form.line)
+    operands = tuple(
+        nodes.Operand(
+            region, next(addresses), {f"i{n}": step for n, step in enumerate(own) if step}
+        )
+        for region, own in zip(form.regions, form.strides, strict=True)
+    )
+    if form.op == "send":
+        return nodes.Instruction("send", src=operands)
+    if form.bits is not None:
+        return nodes.Instruction("set", operands[0], imm=form.bits)
+    predicate = "eq" if form.op in ("eq", "not") else UNSET
+    op = _MACHINE_OPS.get(form.op, form.op)
+    return nodes.Instruction(op, operands[0], operands[1:], predicate=predicate)
