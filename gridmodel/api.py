@@ -15,7 +15,7 @@ from sutro_check.gridmodel.serial import spatial_json, writers
 from sutro_check.gridmodel.serial.program import SerialProgram
 
 MAX_FILE_BYTES = 2**30
-"""Before unzipping, and after."""
+"""The limit holds both before a file is unzipped and after."""
 DROPPED_KEY = "dropped_regions"
 """The key in a program's metadata under which `tune` lists the regions that it has dropped."""
 

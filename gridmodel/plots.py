@@ -44,5 +44,5 @@ def plot(program: Program, folder: Path | str) -> dict[str, Any]:
 
 
 def _csv(*rows: Iterable[object]) -> bytes:
-    """Of numbers and fixed headings, so nothing needs quoting."""
+    """The rows hold only numbers and fixed headings, so nothing needs quoting."""
     return "".join(",".join(map(str, row)) + "\n" for row in rows).encode()

@@ -9,7 +9,7 @@ from sutro_check.gridmodel.machine import ARITHMETIC, FJ_PER_MJ, SPEC_COMMIT
 
 @dataclass(frozen=True)
 class Score:
-    """Exact integers, but for the time that scoring took."""
+    """A program's price, and what else its score file says. Every count is an exact integer."""
 
     energy_fj: int
     cycles: int

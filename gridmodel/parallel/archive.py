@@ -40,7 +40,7 @@ class _Header(_Version, forbid_unknown_fields=True):
 
 
 def dumps(listing: Listing) -> bytes:
-    """Holds no date and nothing else of the machine that wrote it."""
+    """The file holds no date, and nothing else about the machine that wrote it."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, body in zip(_MEMBERS, (_header(listing), *_bodies(listing)), strict=True):
@@ -51,7 +51,7 @@ def dumps(listing: Listing) -> bytes:
 
 
 def sha256(listing: Listing) -> str:
-    """Of the content, so however a file was compressed."""
+    """Hashes the content, so the result doesn't depend on how a file was compressed."""
     digest = hashlib.sha256(_header(listing))
     for array in listing.arrays().values():
         digest.update(len(array).to_bytes(8, "little"))

@@ -22,7 +22,7 @@ from sutro_check.gridmodel.parallel.listing import (
 from sutro_check.gridmodel.tapes import require_tape
 
 _LATCH = 255
-"""In place of an opcode: the step reads a source."""
+"""A step has this in place of an opcode if it only reads a source."""
 _STEP = np.dtype([("word", np.uint32), ("latch", np.uint32), ("op", np.uint8)])
 """A `set` has its literal for a latch, and a `recv` or a `send` its place on the tape."""
 

@@ -14,9 +14,9 @@ from sutro_check.gridmodel.serial.sweeps import Sweep
 from sutro_check.gridmodel.serial.table import Table
 
 MAX_TO_VERIFY = 10**10
-"""For the proof, and again for the price: 26 times the whole chip."""
+"""The proof may list this many words, and so may the price. It is 26 times the whole chip."""
 MAX_TO_EXPLAIN = 10**11
-"""For plots and tuning, which no judge has to do."""
+"""Plots and tuning may list more, since a judge needs neither."""
 
 
 def require(

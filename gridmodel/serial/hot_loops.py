@@ -10,7 +10,7 @@ HOT = 100_000
 twice: LLVM compiles one instruction of a short loop while the interpreter runs twice this many."""
 MAX_OPTIMISED_SIZE = 2_000
 MAX_COMPILED_SIZE = 20_000
-"""Of one loop, as `_sizes` counts. LLVM can't be interrupted, and may take quadratic time."""
+"""These bound one loop's size, since LLVM can't be interrupted and may take quadratic time."""
 
 _LEAST_CALL = 5_000
 """Leaving the interpreter for a compiled loop repays itself if it runs this many instructions."""

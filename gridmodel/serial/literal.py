@@ -57,7 +57,7 @@ class Run:
         return regions | {"labels": np.array(self._output, np.uint32)}
 
     def total(self, key: str) -> int:
-        """Of "energy_fj" or "cycles"."""
+        """The run's whole "energy_fj" or "cycles"."""
         return sum(component[key] for component in self.components.values())
 
     def _block(self, body: tuple[Node, ...], variables: dict[str, int], prefix: str) -> None:

@@ -31,7 +31,7 @@ class Scope:
 
     parent: int
     variables: tuple[str, ...]
-    """Of the enclosing loops, and last its own."""
+    """The enclosing loops' variables, and last its own."""
     start: int
     passes: int
     executions: int

@@ -80,7 +80,7 @@ def positions(words: int) -> Ints:
 
 
 def sha256(words: int) -> str:
-    """Of every word's `(i, j)`, then every word's `(u, v)`; a tile at a time, to spare memory."""
+    """Hashes every word's `(i, j)` and then its `(u, v)`, a tile at a time to spare memory."""
     pieces = _pieces(words)
     no_word = np.array([-1, -1], "<i2").tobytes()
     digest = hashlib.sha256(no_word)

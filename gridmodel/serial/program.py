@@ -43,7 +43,7 @@ class SerialProgram:
         return upstream.refusal(self.table)
 
     def dumps(self) -> bytes:
-        """In canonical form, so the file's own SHA-256 is `program_sha256`."""
+        """The file is in canonical form, so its own SHA-256 is `program_sha256`."""
         return spatial_json.canonical(self.listing)
 
     def score(self) -> Score:

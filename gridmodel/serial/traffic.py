@@ -17,7 +17,7 @@ _CLOSE_UP_WORDS = 4 * TILE_WORDS - 3
 
 
 def require_tractable(table: Table) -> None:
-    """For work that lists every word of every distinct operand."""
+    """Refuses a program for which listing every distinct operand's words would take too long."""
     effort.require("listing every access", effort.MAX_TO_EXPLAIN, table)
 
 

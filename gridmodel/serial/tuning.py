@@ -39,11 +39,13 @@ def tune(program: Program, keep: Collection[str] = (), for_upstream: bool = True
     lean = tabulate(nodes.rewritten(program.listing, lambda n, node: [node] * (n in needed)))
     used = sorted({*kept, *np.unique(lean.operands.regions).tolist()})
     regions = tuple(lean.listing.regions[number] for number in used)
-    compact = finished(tabulate(replace(lean.listing, regions=regions)))
+    in_place = compact = finished(lean)
+    if len(regions) < len(names):
+        compact = finished(tabulate(replace(lean.listing, regions=regions)))
     moved = tabulate(replace(compact.listing, regions=_hottest_first(compact)))
     # Distance doesn't grow steadily with the address, so even a good order may lose. So may
     # dropping writes that upstream's scorer needs and then putting others back.
-    best = min(moved, finished(lean), finished(program.table), key=_scratch_energy_fj).listing
+    best = min(moved, in_place, finished(program.table), key=_scratch_energy_fj).listing
     left = {region.name for region in best.regions}
     if dropped := [name for name in names if name not in left]:
         best = replace(best, notes=_noting(best.notes, [*dropped_regions(program), *dropped]))
@@ -62,7 +64,9 @@ def _noting(notes: dict[str, Any], dropped: list[str]) -> dict[str, Any]:
 
 
 def _hottest_first(table: Table) -> tuple[Region, ...]:
-    """By accesses a word, which is best if regions are evenly hot; then swaps of neighbours."""
+    """Sorts regions by accesses per word, which is best if each is evenly hot, and then swaps
+    neighbours while that saves energy.
+    """
     heat = np.split(word_accesses(table), table.starts[1:-1])
     distances = placement.distances(table.words)
 
