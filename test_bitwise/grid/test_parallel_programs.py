@@ -14,9 +14,8 @@ from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 from sutro_check.gridmodel.parallel.collectives import broadcast, gather_sum
 from sutro_check.gridmodel.parallel.program import ParallelProgram
 from sutro_check.gridmodel.serial import literal
-from sutro_check.gridmodel.serial.nodes import Loop
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.testing.grid_programs import corner_tape, listings
+from sutro_check.testing.grid_programs import corner_tape, listings, unrolled
 from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
 
 pytestmark = pytest.mark.fast
@@ -70,15 +69,6 @@ def test_outputs_follow_the_schedule_and_not_the_listing(overwritten_at, total):
         Step((0, 0), "set", [x], [0], literal=1),
     )
     assert ParallelProgram(listing).executor()(NO_INPUT)["labels"] == [total]
-
-
-def unrolled(body, variables):
-    for node in body:
-        if isinstance(node, Loop):
-            for step in range(node.count):
-                yield from unrolled(node.body, variables | {node.loop: (node.start or 0) + step})
-        else:
-            yield node, variables
 
 
 def one_at_a_time(serial, tape):

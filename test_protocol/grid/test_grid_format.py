@@ -263,3 +263,12 @@ def test_many_more_damaged_files_are_refused_or_sound(listing, seed):
 def test_a_tape_of_the_wrong_length_or_type_is_refused(tape):
     with pytest.raises(InputError, match="a flat tape of 4 uint32 words"):
         gridmodel.executor(load(echo()))(tape)
+
+
+@pytest.mark.fast
+def test_a_tape_follows_the_order_given():
+    task = np.float32([[1, 2]]), np.array([3]), np.float32([[4, 5]])
+    tape = gridmodel.tape(*task, order=("train_images", "test_images", "train_labels"))
+    assert (tape[:4].view(np.float32).tolist(), tape[4]) == ([1, 2, 4, 5], 3)
+    with pytest.raises(InputError, match="names each of train_images, train_labels, test_images"):
+        gridmodel.tape(*task, order=("train_images", "train_images", "train_labels"))

@@ -11,10 +11,10 @@ from sutro_check import gridmodel
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder
 from sutro_check.gridmodel.serial import nodes
-from sutro_check.gridmodel.serial.nodes import Instruction, Loop
+from sutro_check.gridmodel.serial.nodes import Instruction
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.serial.spatial_json import LINES_KEY
-from sutro_check.testing.grid_programs import listings
+from sutro_check.testing.grid_programs import listings, unrolled
 
 pytestmark = pytest.mark.fast
 
@@ -72,22 +72,13 @@ def test_damaged_lines_are_refused(lines):
         gridmodel.loads(json.dumps(document).encode())
 
 
-def executed(body, values):
-    for node in body:
-        if isinstance(node, Loop):
-            for step in range(node.count):
-                yield from executed(node.body, values | {node.loop: (node.start or 0) + step})
-        else:
-            yield node, values
-
-
 @settings(max_examples=60)
 @given(listings())
 def test_a_words_last_writer_is_the_one_that_a_run_meets_last(listing):
     written = [node for node in nodes.walk(listing.body) if isinstance(node, Instruction)]
     lines = {id(node): f"a.py:{number}" for number, node in enumerate(written)}
     writers, sent = {}, 0
-    for node, values in executed(listing.body, {}):
+    for node, values in unrolled(listing.body, {}):
         if node.dst:
             moved = sum(by * values[name] for name, by in (node.dst.coefficients or {}).items())
             writers[node.dst.region, (node.dst.offset or 0) + moved] = lines[id(node)]

@@ -1,6 +1,7 @@
 """Serialized programs for tests: tiny random ones, valid or nearly so, and a large one."""
 
 import random
+from collections.abc import Iterator
 
 import numpy as np
 from hypothesis import strategies as st
@@ -32,6 +33,18 @@ def listings(
     return st.integers(0, 2**32 - 1).map(
         lambda seed: _Writer(random.Random(seed), strays, bitwise).listing(zeroed)
     )
+
+
+def unrolled(
+    body: tuple[Node, ...], variables: dict[str, int]
+) -> Iterator[tuple[Instruction, dict[str, int]]]:
+    """Each instruction in the order executed, with the values of the loop variables."""
+    for node in body:
+        if isinstance(node, Loop):
+            for step in range(node.count):
+                yield from unrolled(node.body, variables | {node.loop: (node.start or 0) + step})
+        else:
+            yield node, variables
 
 
 def corner_tape(words: int) -> Words:
