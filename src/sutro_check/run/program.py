@@ -56,7 +56,8 @@ class GridProgram:
         self.runs_that_fit()
         budget = self._limits.grid_instructions
         gridmodel.require_budget(self.program(), budget, "it grows with --time-limit")
-        return gridmodel.executor(self.program(), self._limits.time_s)
+        runs = 4 * self._tier.draws  # about what a gate makes, with the fresh draws and the probes
+        return gridmodel.executor(self.program(), self._limits.time_s, runs=runs)
 
     def run(self, case: Case) -> Outputs:
         """The output tape as "labels", and each region."""
