@@ -95,7 +95,7 @@ def compiled(submission):
 
 
 @pytest.fixture(scope="session")
-def runner(judge, folder, submission, compiled, result):
+def runner(request, judge, folder, submission, result):
     """The gate runs a stranger's code only in a sandbox, unless it is told otherwise."""
     with Runner(submission, judge.allowance, judge.progress) as runner:
         if LEARNER in submission.files:
@@ -106,6 +106,7 @@ def runner(judge, folder, submission, compiled, result):
                     "this machine's kernel offers no sandbox, so the entry's code was not run. "
                     "If you trust it, or can throw the machine away, add --no-sandbox"
                 )
+        request.getfixturevalue("compiled")
         yield runner
 
 

@@ -3,7 +3,13 @@
 import pytest
 
 from sutro_check import standin
+from sutro_check.errors import NotCheckedError
 from sutro_check.run import card
+from sutro_check.run.cases import cases
+from sutro_check.run.learner import LearnerCode
+from sutro_check.run.limits import Allowance
+from sutro_check.run.runner import Runner
+from sutro_check.submission.folder import load
 from sutro_check.testing.entries import faults, frozen, gate, make_entry, suite
 
 pytestmark = [
@@ -56,7 +62,7 @@ def test_bits_that_a_library_rounds_are_left_to_a_card(tmp_path):
 def test_code_that_the_stand_in_cannot_run_is_not_checked_and_does_not_fail(tmp_path):
     result = gate(frozen(make_entry(tmp_path / "entry", f"reference = honest\n{NEEDS_NVCC}")))
     assert (result.verdict, outcomes(result) - {"not applicable"}) == ("pass", {"not checked"})
-    assert "can't run gpu()" in result.implementations["gpu"].unchecked
+    assert "the stand-in for CUDA can't" in result.implementations["gpu"].unchecked
 
 
 def test_a_gpu_that_raises_fails(tmp_path):
@@ -65,11 +71,21 @@ def test_a_gpu_that_raises_fails(tmp_path):
     assert found.keys() == {"learner_returns_one_label_for_each_test_image[gpu]"}
 
 
-@pytest.mark.parametrize(
-    ("seconds", "says"), [(60, "past the time limit"), (3, "used its budget of 10 s")]
-)
-def test_a_gpu_that_is_slow_to_emulate_is_not_checked(seconds, says, tmp_path):
-    learner = ON_THE_HOST.replace("    assert", f"    time.sleep({seconds})\n    assert")
-    folder = frozen(make_entry(tmp_path / "entry", f"reference = honest\n{learner}"))
-    result = gate(folder, "--time-limit", 2)
-    assert (result.verdict, says in result.implementations["gpu"].unchecked) == ("pass", True)
+def test_a_gpu_that_is_too_slow_to_emulate_is_not_checked(tmp_path):
+    folder = make_entry(tmp_path / "entry", "def gpu(x, y, q): time.sleep(600)")
+    with (
+        Runner(load(folder), Allowance(time_s=2)) as runner,
+        pytest.raises(NotCheckedError, match="past the time limit"),
+    ):
+        runner.pilot("gpu")
+
+
+def test_emulated_runs_share_a_budget(tmp_path):
+    entry = load(make_entry(tmp_path / "entry", ON_THE_HOST))
+    code = LearnerCode(entry, Allowance(), budget_s=0)
+    try:
+        run, [first, second] = code.prepared("gpu"), cases(entry.draws[:2])
+        with pytest.raises(NotCheckedError, match="used its budget of 0 s"):
+            run(first), run(second)
+    finally:
+        code.end_jobs()

@@ -43,7 +43,7 @@ class Emulation:
             reason = str(error).partition("\n")[0].rstrip(":")
             raise NotCheckedError(f"on the stand-in for CUDA, {reason}") from None
         if reply.cannot_run:
-            raise NotCheckedError(f"the stand-in for CUDA can't run gpu(): {reply.cannot_run:.500}")
+            raise NotCheckedError(reply.cannot_run[:500])
         with self._lock:
             self._spent_s += time.monotonic() - began
             self.runs += counted
