@@ -109,7 +109,7 @@ def _float_operation(name: str, modifiers: set[str], kind: str) -> Operation:
     if name == "testp":
         (test,) = map(_CLASSES.__getitem__, modifiers)
         return Operation(lambda a: test(decode(a, kind)), [_raw(kind)])
-    _allow(modifiers, "rn rz rm rp ftz sat relu approx full NaN")
+    _allow(modifiers, "rn rz rm rp ftz sat relu approx full NaN xorsign abs")
     name = {"mad": "fma"}.get(name, name) + (".NaN" if "NaN" in modifiers else "")
     count, function = _FLOAT_OPERATIONS[name]
     rounding, flush = _rounding(modifiers), "ftz" in modifiers
@@ -123,6 +123,9 @@ def _float_operation(name: str, modifiers: set[str], kind: str) -> Operation:
             numbers = [number.to("f64") for number in numbers]
         if in_f64 and name in _TERMS:
             result = floats.rounded_sum(*_TERMS[name](*numbers), kind, rounding)
+        elif "xorsign" in modifiers:
+            sign = (numbers[0].unsigned() ^ numbers[1].unsigned()).view("f32")
+            result = function(*map(abs, numbers)).apply("copysign", sign)
         else:
             result = function(*numbers)
         return encode(_clamped(result, modifiers), kind, rounding, flush)

@@ -25,6 +25,7 @@ _SPACES = {"global", "const", "shared", "shared::cta", "local"}
 _CACHE_HINT = re.compile(r"nc|c[agsv]|lu|w[bt]|L[12]::.*")
 _NO_EFFECT = {"nanosleep", "prefetch", "prefetchu", "griddepcontrol", "membar"}
 _TOGETHER = {"shfl", "vote", "redux", "mma", "ldmatrix", "stmatrix", "movmatrix"}
+_TAGS, _TAG_SHIFT = {"shared": 1, "local": 2}, 62
 _CARRY = Register("carry", 1)
 
 
@@ -33,7 +34,7 @@ def lower(module: Module) -> list[Instruction]:
     if len(body) > MAX_INSTRUCTIONS:
         raise Unsupported(f"the emulator takes kernels of up to {MAX_INSTRUCTIONS:,} instructions")
     body = [new for old in _check_products(body) for new in _simplify(old, module)]
-    _refuse_generic_windows(body)
+    body = list(_resolve_generic_addresses(body))
     return [*_add_scheduling(_settle_ordering(_mark_replicas(body))), Instruction(("exit",))]
 
 
@@ -167,12 +168,25 @@ def _check_products(body: Iterable[Instruction]) -> Iterator[Instruction]:
         yield instruction
 
 
-def _refuse_generic_windows(body: Sequence[Instruction]) -> None:
-    """An address with no space is taken to be global, which is wrong if it may be another kind."""
-    if any(each.opcode[:2] in (("cvta", "shared"), ("cvta", "local")) for each in body):
-        for each in body:
-            if each.opcode[0] in _ACCESSES and _SPACES.isdisjoint(each.opcode):
-                raise Unsupported(f"the emulator cannot tell which memory {each.origin} reaches")
+def _resolve_generic_addresses(body: Sequence[Instruction]) -> Iterator[Instruction]:
+    """`cvta` tags a shared or local address, and an access that names no space looks at the tag."""
+    windows = sorted({each.opcode[1] for each in body if each.opcode[0] == "cvta"} & _TAGS.keys())
+    for old in body:
+        name, *modifiers = old.opcode
+        if name == "cvta" and modifiers[0] in windows:
+            tag = str(_TAGS[modifiers[0]] << _TAG_SHIFT)
+            yield old._replace(opcode=("or", "b64"), operands=(*old.operands, tag))
+        elif windows and name in _ACCESSES and _SPACES.isdisjoint(modifiers):
+            (base,) = (each.base for each in old.operands if isinstance(each, Address))
+            found = Register("tag", 64)
+            yield Instruction(("shr", "u64"), (found, base, str(_TAG_SHIFT)), None, old.origin)
+            for space in ("global", *windows):
+                chosen = Register("in this space", 1)
+                test = (chosen, found, str(_TAGS.get(space, 0)), old.guard or "1")
+                yield Instruction(("setp", "eq", "and", "u64"), test, None, old.origin)
+                yield old._replace(opcode=(name, space, *modifiers), guard=chosen)
+        else:
+            yield old
 
 
 def _mark_replicas(body: Sequence[Instruction]) -> list[Instruction]:
@@ -212,9 +226,12 @@ def _settle_ordering(body: Sequence[Instruction]) -> list[Instruction]:
     """Decide which atomics acquire and release, and drop what has no effect here.
 
     An atomic whose result is never read cannot acquire. In a kernel with a fence between blocks,
-    every atomic acquires and releases.
+    every atomic acquires and releases. A load that only guesses for a compare-and-swap is atomic.
     """
     used = {register.name for each in body for register in each.sources()}
+    guesses = {
+        register for each in body if "cas" in each.opcode for register in each.registers(2, 3)
+    }
     fenced = any(_is_fence(each) and "cta" not in each.opcode for each in body)
 
     def settled(old: Instruction) -> Instruction:
@@ -230,7 +247,12 @@ def _settle_ordering(body: Sequence[Instruction]) -> list[Instruction]:
         )
 
     kept = (each for each in body if each.opcode[0] not in _NO_EFFECT and not _is_fence(each))
-    return [settled(each) if is_atomic(each) else each for each in kept]
+    return [
+        settled(each)
+        if is_atomic(each) or (each.opcode[0] == "ld" and guesses.intersection(each.targets()))
+        else each
+        for each in kept
+    ]
 
 
 def _add_scheduling(body: Sequence[Instruction]) -> Iterator[Instruction]:

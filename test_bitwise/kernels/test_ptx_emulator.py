@@ -84,11 +84,19 @@ NEGATIVE_ZERO, ONE = 0x80000000, 0x3F800000
         ("cvt.rn.bf16x2.f32 %r, 0f3F808000, 0f3F818000", 0x3F803F82),  # two ties
         ("fma.rn.bf16x2 %r, 0x3FC0BF80, 0x40004000, 0x3F803F80", 0x4080BF80),
         ("max.NaN.f32 %r, 0f7FC00000, 0f3F800000", 0x7FC00000),
+        ("min.xorsign.abs.f32 %r, -3.0, 1.0", 0xBF800000),
         ("add.rm.f32 %r, 1.0, -1.0", NEGATIVE_ZERO),
         ("setp.lt.f16x2 %p|%q, 0x00003C00, 0x3C000000; @%q selp.u32 %r, 1, 2, %p", 2),
         ("st.shared.u32 [%cell], 0x8000; ld.shared.s8 %r, [%cell+1]", -128),
         ("ld.param.s16 %d, [data+6]; add.u64 %d, %d, 3; cvt.u32.u64 %r, %d", 3),
         ("{ .reg .b16 %r; mov.b16 %r, 9; } { .reg .b64 %r; mov.b64 %r, 9; }", 0),
+        # An address with no space reaches shared memory in some lanes, and local in the others.
+        (
+            ".local .b32 own; cvta.local.u64 %d, own; cvta.shared.u64 %e, %cell;"
+            "st.local.u32 [own], 5; st.shared.u32 [%cell], 6;"
+            "@%first_thread mov.u64 %d, %e; ld.u32 %r, [%d]; ld.u32 %a, [%data]",
+            5 + (THREAD == 0),
+        ),
         ("atom.global.inc.u32 %r, [%data], 2", THREAD % 3),
         # Some lanes take a path that is laid out after the shuffle, and the others wait for them.
         (
