@@ -1,6 +1,10 @@
 """What the stand-in can't run is "not checked". What the entry gets wrong is the entry's fault."""
 
+import ctypes
 import importlib.util
+import os
+import re
+import shutil
 import subprocess
 import sys
 
@@ -20,18 +24,16 @@ BEYOND_IT = {
     "import cupy; cupy.ones(1)": "cupy",
     "torch.cuda._compile_kernel('', 'kernel')": "NVRTC",
     "torch.cuda.current_blas_handle()": "CUDA",
+    "torch.cuda.CUDAGraph().raw_cuda_graph()": "has no CUDAGraph.raw_cuda_graph",
     "torch.cuda.FloatTensor(2)": "CUDA",
     "torch.ops.aten.cudnn_grid_sampler(x, x)": "cudnn_grid_sampler.* no CPU kernel",
     "torch.cdist(x.half(), x.half(), 3)": "no CPU kernel",
+    "with torch.cuda.graph(torch.cuda.CUDAGraph()): torch.compile(x.tolist)()": "once compiled",
     "from torch.utils.cpp_extension import load_inline; load_inline('k', '', '//')": "extension",
 }
 
 
 def _error_of(code):
-    import ctypes
-    import os
-    import shutil
-
     import torch
 
     names = {module.__name__: module for module in (ctypes, os, shutil, subprocess, torch)}
@@ -46,9 +48,6 @@ def _error_of(code):
 @on_the_standin
 @pytest.mark.parametrize("code", BEYOND_IT)
 def test_what_needs_cuda_itself_is_not_checked(code, tmp_path):
-    import os
-    import re
-
     os.environ["TORCH_EXTENSIONS_DIR"] = str(tmp_path)
     assert re.search(BEYOND_IT[code], standin.why_not_checked(_error_of(code)))
 
@@ -71,7 +70,7 @@ def test_the_entrys_own_faults_are_its_own():
         "x + x.cpu()",
         "torch.cuda.no_such_function()",
         "ctypes.CDLL('libmissing.so')",
-        "import torch._inductor.config, torch.utils.cpp_extension; 1 / 0",
+        "import torch._inductor.config; 1 / 0",
     ):
         assert standin.why_not_checked(_error_of(code)) is None, code
 

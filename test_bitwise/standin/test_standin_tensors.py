@@ -95,6 +95,19 @@ def test_gradients_follow_their_tensors_and_backward_may_name_cuda():
 
 
 @on_both
+def test_torchs_own_training_tools_agree_on_the_device():
+    model, x = torch.nn.Linear(2, 2).cuda(), torch.ones(3, 2, device="cuda")
+    optimizer, scaler = torch.optim.SGD(model.parameters(), 1), torch.amp.GradScaler(init_scale=4)
+    wanted = model.bias.detach() - 3
+    with torch.autocast("cuda"):
+        loss = torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False).sum()
+    scaler.scale(loss).backward()
+    scaler.step(optimizer)
+    torch.testing.assert_close(model.bias.detach(), wanted)
+    assert torch.func.jvp(torch.square, (x,), (x,))[1].sum() == 12
+
+
+@on_both
 def test_another_thread_sees_the_card():
     made = []
     thread = threading.Thread(target=lambda: made.append(torch.ones(2, device="cuda") + 1))

@@ -103,6 +103,23 @@ def test_kernels_in_forward_and_backward_are_captured_with_their_temporaries():
         assert found.tolist() == [18 * value] * 40
 
 
+@on_both
+@pytest.mark.parametrize("device_types", [None, "cuda"])
+def test_a_custom_operator_launches_its_kernel_and_is_captured(device_types):
+    @torch.library.custom_op("entry::triple", mutates_args=(), device_types=device_types)
+    def triple(x: torch.Tensor) -> torch.Tensor:
+        scale[(2,)](x, y := torch.empty(40, device=x.device), 3.0, 40)
+        return y
+
+    x = ones()
+    assert triple(x).tolist() == [3] * 40
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = torch.ops.entry.triple(x + 1)
+    x.fill_(2)
+    graph.replay()
+    assert (y.is_cuda, y.tolist()) == (True, [9] * 40)
+
+
 @on_the_standin
 def test_autotuning_takes_the_first_configuration_that_fits_and_compiles_no_more():
     too_many_threads = triton.Config({"block": 32}, num_warps=64)

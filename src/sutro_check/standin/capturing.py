@@ -32,8 +32,6 @@ def record(
     """What the operator returns: tensors of the right form, which hold nothing until a replay."""
     bound = schema.bind(arguments, keywords)
     if breach := _breach(schema, bound):
-        if memory.call.compiled and schema.name in _READS_BACK:
-            raise refusal("a compiled function that reads a value back during a capture")
         raise capture.breach(breach)
     if any(tensor.layout != torch.strided for tensor in tensors_in(bound.values())):
         raise refusal("sparse tensors in a CUDA graph")

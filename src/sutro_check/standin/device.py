@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,7 +75,7 @@ def install() -> None:
         "graph": graphs.graph,
         "graph_pool_handle": graphs.graph_pool_handle,
         "set_device": _set_device,
-        "device": _on_device,
+        "device": _OnDevice,
         "device_of": contextlib.nullcontext,
         **dict.fromkeys(["manual_seed", "manual_seed_all"], _manual_seed),
         **dict.fromkeys(["seed", "seed_all"], generator.seed),
@@ -137,10 +137,10 @@ def _set_device(device: Any) -> None:
     require_card_zero(named if isinstance(named, int) else torch.device(named).index)
 
 
-@contextlib.contextmanager
-def _on_device(device: Any) -> Iterator[None]:
-    _set_device(device)
-    yield
+class _OnDevice(contextlib.nullcontext[None]):
+    def __init__(self, device: Any) -> None:
+        super().__init__()
+        _set_device(device)
 
 
 def _start_cuda() -> None:

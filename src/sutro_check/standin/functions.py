@@ -1,5 +1,6 @@
 """Sees each call of a torch function, and gives "cuda" its meaning in all its spellings."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils import _device
 
 from sutro_check.standin import autocast, memory
@@ -36,6 +37,12 @@ class Functions(TorchFunctionMode):
             return autocast.call(func, args, keywords)
         finally:
             call.arguments, call.place = outer
+
+
+def observed() -> contextlib.AbstractContextManager[object]:
+    """Switch `Functions` on again: torch switches a mode off inside each function that it sees."""
+    on = any(isinstance(mode, Functions) for mode in _get_current_function_mode_stack())  # type: ignore[no-untyped-call]
+    return contextlib.nullcontext() if on else Functions()
 
 
 def _with_options(func: Any, arguments: Any, keywords: dict[str, Any]) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sutro_check.standin import capturing, exactness, memory, streams
+from sutro_check.standin import capturing, exactness, functions, memory, streams
 from sutro_check.standin.memory import Place, on_card, tensors_in
 from sutro_check.standin.notes import note
 from sutro_check.standin.refusals import refusal
@@ -29,24 +30,37 @@ class Operators(TorchDispatchMode):  # type: ignore[no-untyped-call]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema, keywords = schema_of(func), kwargs or {}
+        if schema.custom:
+            return self._run_custom(schema, args, keywords)
         with torch._C.DisableTorchFunction():
             if schema.composite:  # inference mode leaves these whole
                 with self:
-                    key = torch._C.DispatchKey.CompositeImplicitAutograd
-                    return func._op_dk(key, *args, **keywords)
-            if schema.view:
-                return func(*args, **keywords)
-            operands = tensors_in((*args, *keywords.values()))
-            place = _place(schema, operands)
-            if place is Place.CARD:
-                _require_one_device(schema, args, keywords, operands)
-                returned = _on_card(schema, args, keywords, operands)
-            else:
-                returned = func(*args, **keywords)
-            if place is not Place.HOST and not any(schema.returned):
-                for result in tensors_in([returned]):
-                    memory.mark(result, place)
-            return returned
+                    return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **keywords)
+            return func(*args, **keywords) if schema.view else _run(schema, args, keywords)
+
+    def _run_custom(
+        self, schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> Any:
+        """The entry's own operator is Python, which runs at once, even in a capture."""
+        with torch._C.DisableTorchFunction():
+            card = any(map(on_card, tensors_in((*arguments, *keywords.values()))))
+        keys = DispatchKeySet(DispatchKey.CUDA if card else DispatchKey.CPU)
+        with self, functions.observed():
+            return schema.operator.redispatch(keys, *arguments, **keywords)
+
+
+def _run(schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    operands = tensors_in((*arguments, *keywords.values()))
+    place = _place(schema, operands)
+    if place is Place.CARD:
+        _require_one_device(schema, arguments, keywords, operands)
+        returned = _on_card(schema, arguments, keywords, operands)
+    else:
+        returned = schema.operator(*arguments, **keywords)
+    if place is not Place.HOST and not any(schema.returned):
+        for result in tensors_in([returned]):
+            memory.mark(result, place)
+    return returned
 
 
 def _place(schema: Schema, operands: Sequence[Tensor]) -> Place:

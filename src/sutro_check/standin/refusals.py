@@ -14,11 +14,13 @@ from sutro_check.standin.notes import note
 _COMPILER = re.compile(r"(?:^|[/\s'\"])(nvcc|ninja|nvidia-smi)(?:$|[\s'\"])")
 _LIBRARY = re.compile(r"\blib(?:cuda|cudart|nvrtc|nvJitLink|cublas(?:Lt)?|cusolver|cudnn)\b")
 _PACKAGES = {"cuda", "cupy", "cutlass", "flash_attn", "nvmath", "pycuda", "pynvrtc", "xformers"}
+_MODULES = {"numba.cuda", "torch.utils.cpp_extension"}
 _SIGNS = re.compile(
     r"\b(?:nvcc|nvrtc|NVRTC|libnvrtc|libcuda|libcudart|CUDA_HOME|CudaSupportError)\b"
     r"|Torch not compiled with CUDA|PyTorch is not linked with support for cuda"
     r"|without ATen_cuda library|no NVIDIA driver|dummy base class"
-    r"|'torch\._C' has no attribute '_\w*(?i:cuda)\w*'|torch\.cuda\.\w+Tensor not available"
+    r"|(?:has no attribute|cannot import name) '_\w*(?i:cuda)\w*'"
+    r"|torch\.cuda\.\w+Tensor not available"
 )
 
 _refused: list[str] = []
@@ -45,7 +47,12 @@ def why_not_checked(error: BaseException) -> str | None:
     for cause in _causes(error):
         if isinstance(cause, CannotEmulateError):
             return str(cause)
-        lines = [frame.line or "" for frame in traceback.extract_tb(cause.__traceback__)[-1:]]
+        if isinstance(cause, AttributeError) and _is_ours(cause.obj):
+            return f"the stand-in for CUDA has no {type(cause.obj).__name__}.{cause.name}"
+        last = traceback.extract_tb(cause.__traceback__)[-1:]
+        if last and "/torch/cuda/" in last[0].filename:
+            return f"the stand-in for CUDA can't run {last[0].name} of torch.cuda"
+        lines = [frame.line or "" for frame in last]
         if sign := _SIGNS.search("\n".join([*traceback.format_exception_only(cause), *lines])):
             return f"the stand-in for CUDA can't run code that needs CUDA itself ({sign[0]})"
     return None
@@ -73,7 +80,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             raise refusal(f"calls into {library[0]}")
     elif event == "import" and not _by_a_library():
         package = arguments[0].partition(".")[0]
-        if package in _PACKAGES or arguments[0] == "numba.cuda":
+        if package in _PACKAGES or arguments[0] in _MODULES:
             refusal(arguments[0])  # the import goes on, and the entry may have a fallback
 
 
@@ -83,6 +90,10 @@ def _by_a_library() -> bool:
         if frame.f_code.co_name == "<module>":
             return frame.f_globals.get("__name__", "").partition(".")[0] in ("torch", "triton")
     return False
+
+
+def _is_ours(thing: object) -> bool:
+    return type(thing).__module__.startswith(f"{__package__}.")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

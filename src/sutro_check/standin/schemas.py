@@ -10,6 +10,7 @@ import torch
 from sutro_check.standin import generators, substitutes
 
 _UNDECLARED_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "is_same_size"}
+_TORCHS_OWN = {"aten", "prim", "prims", "profiler"}
 _ALLOCATORS = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 
 
@@ -19,6 +20,8 @@ class Schema:
     name: str
     kernel: Callable[..., Any]
     """Computes it for tensors on the card."""
+    custom: bool
+    """It was made with `torch.library`."""
     composite: bool
     """It is only a call of other operators."""
     view: bool
@@ -53,8 +56,10 @@ def schema_of(operator: Any) -> Schema:
         operator,
         name,
         functools.partial(generators.draw, kernel) if random else kernel,
+        custom=operator.namespace not in _TORCHS_OWN,
         composite=has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"),
-        view=operator.is_view
+        view=operator.namespace == "profiler"
+        or operator.is_view
         or torch.Tag.inplace_view in operator.tags
         or name in _UNDECLARED_VIEWS,
         allocator=name in _ALLOCATORS,
