@@ -1,7 +1,6 @@
 """Triton launches on the stand-in. The emulator's own tests cover what the instructions do."""
 
 import functools
-import re
 
 import pytest
 
@@ -24,7 +23,7 @@ def scale(source, target, factor, count, block: tl.constexpr = 32):
 @triton.jit
 def mixed(pair, table, absent, short: tl.float16, wide, flag):
     through_table = tl.load(tl.load(table).to(tl.pointer_type(tl.float32)))
-    total = tl.load(pair[0]) + pair[1] + through_table + short + wide % 2000 + flag
+    total = tl.load(pair[0]) + pair[1] + through_table + short + (wide >> 32) + flag
     tl.store(pair[0], total)
 
 
@@ -64,15 +63,14 @@ def test_a_kernel_runs_with_no_caveat_if_its_arithmetic_is_exact():
 @on_the_standin
 def test_an_approximate_instruction_is_a_caveat():
     root[(1,)](ones())
-    [caveat] = standin.caveats()
-    assert re.fullmatch(r"the rounding of sqrt\.approx\S* in the kernel root", caveat)
+    assert standin.caveats() == ["the rounding of sqrt in the kernel root"]
 
 
 @on_both
 def test_tuples_address_tables_and_every_kind_of_scalar_reach_the_kernel():
     x, hidden = ones(1), 100 * ones(1)
     table = torch.tensor([hidden.data_ptr()], device="cuda")
-    mixed[(1,)]((x, 10), table, None, 0.5, (2000 << 32) + 1000, True)
+    mixed[(1,)]((x, 10), table, None, 0.5, 1000 << 32, True)
     assert x.item() == 1112.5
 
 

@@ -1,6 +1,7 @@
 """A driver for Triton that compiles for an A100 and runs the PTX in the emulator."""
 
 import functools
+import importlib
 import math
 from collections.abc import Callable, Iterable, Iterator
 from types import SimpleNamespace
@@ -26,8 +27,9 @@ _SHORT_FLOATS = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def warm() -> None:
-    """Triton remembers both: a hash of its own files, and the version of its assembler."""
+    """Triton remembers the hash of its own files, and the version of its assembler."""
     triton_key()
+    importlib.import_module("triton.experimental.gluon.nvidia.hopper")  # as the first launch does
     make_backend(_TARGET).hash()
 
 
@@ -135,8 +137,8 @@ class _Launcher:
             kernel.launch(blocks, threads, shared_bytes, values, buffers, check=self._check_races)
         except emulator.Unsupported as error:
             raise refusal(f"the kernel {self._metadata.name}: {error}") from None
-        if kernel.inexact:
-            note(f"the rounding of {', '.join(kernel.inexact)} in the kernel {kernel.name}")
+        if inexact := sorted({opcode.partition(".")[0] for opcode in kernel.inexact}):
+            note(f"the rounding of {', '.join(inexact)} in the kernel {kernel.name}")
 
 
 def _parameters(kinds: Iterable[Any], arguments: Iterable[Any]) -> Iterator[Any]:
