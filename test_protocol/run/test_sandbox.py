@@ -172,7 +172,7 @@ def test_a_way_out_is_refused(attempt, confined, unconfined, outside):
     if attempt not in FORBIDDEN and "landlock" not in confined.worker.sandbox:
         pytest.skip("file permissions alone don't stop this")
     code = outside[1] + (FORBIDDEN | FORBIDDEN_BY_LANDLOCK_ALONE)[attempt]
-    with pytest.raises(LearnerError, match=r"PermissionError|CalledProcessError|cross-device"):
+    with pytest.raises(LearnerError, match=r"the sandbox a learner can read|cross-device"):
         confined.run(code)
     unconfined.run(code)
 

@@ -17,7 +17,8 @@ from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 from sutro_check.run.sandbox import paths, syscalls
 from sutro_check.run.sandbox.broker import Broker
 
-_READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
+_READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
+_READ_FOLDER = _READ_FILE | AccessFS.READ_DIR
 _USE_DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
 _OWN = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 _OLDEST_LANDLOCK = 2
@@ -78,23 +79,21 @@ class Landlock(Sandbox):
     def __init__(self, readable: paths.Readable) -> None:
         if landlockpy.abi_version() < _OLDEST_LANDLOCK:
             raise OSError("this kernel's Landlock is too old")
-        self._readable, self._filter = readable, syscalls.build(brokered=True)
+        self._filter = syscalls.build(brokered=True)
+        self._shared_rules = [
+            *((path, _READ_FOLDER if path.is_dir() else _READ_FILE) for path in readable.whole),
+            *((path, AccessFS.READ_DIR) for path in (*readable.listable, Path("/proc"))),
+        ]
 
     @contextlib.contextmanager
     def _enter(self, folder: Path) -> Iterator[list[int]]:
-        rules = [
-            *((path, _READ) for path in self._readable.whole),
-            *((path, AccessFS.READ_DIR) for path in (*self._readable.listable, Path("/proc"))),
-            *((path, _USE_DEVICE) for path in paths.devices()),
-            (folder, _OWN),
-        ]
+        devices = [(path, _USE_DEVICE) for path in paths.devices()]
         # seccomp refuses network sockets, and leaves Landlock none to judge.
         scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
         with Ruleset(handled_net=AccessNet.NONE, scoped=scopes) as ruleset:
-            for path, access in rules:
+            for path, access in (*self._shared_rules, *devices, (folder, _OWN)):
                 with contextlib.suppress(FileNotFoundError, PermissionError):  # it stays unreadable
-                    is_folder = stat.S_ISDIR(path.stat().st_mode)
-                    ruleset.allow_path(path, access if is_folder else access & ~AccessFS.READ_DIR)
+                    ruleset.allow_path(path, access)
             ruleset.restrict()
         _drop_capabilities()
         listener = self._filter.load()
@@ -152,6 +151,7 @@ def choose(data: list[Path], hidden: list[Path], also: list[Path], jobs_folder: 
     The folders in `data` hold data sets, and a sandbox that leaves one readable is not used.
     `hidden` is unreadable too, and `also` is readable. Each job's folder will be in `jobs_folder`.
     """
+    data = [*data, paths.SYSTEM_DATA_SETS]
     out = [paths.TABLE, *data, *hidden]
     candidates = (
         lambda: Landlock(paths.readable([*out, jobs_folder, jobs_folder.parent], also)),

@@ -12,6 +12,8 @@ from sutro_check.base import layout
 _PACKAGE = Path(__file__).parents[2]
 TABLE = _PACKAGE / "data" / "small.npz"
 """MNIST's labels and small images, which lie among the modules that a learner imports."""
+SYSTEM_DATA_SETS = Path("/usr/share/datasets")
+"""Debian installs Fashion-MNIST here."""
 
 _SYSTEM = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store", "sys", "run/opengl-driver")
 _IN_ETC = (
@@ -39,7 +41,7 @@ def readable(hidden: Iterable[Path], also: Iterable[Path] = ()) -> Readable:
     packages = [_PACKAGE, *(Path(entry, _PACKAGE.name) for entry in sys.path)]
     copies = [package / part for package in packages for part in ("data/small.npz", "suite")]
     home = Path(os.environ.get("HOME", "/"))
-    always = [*copies, layout.suite_folder(), home, Path("/"), Path("/usr/share/datasets")]
+    always = [*copies, layout.suite_folder(), home, Path("/")]
     out = {path.resolve() for path in (*hidden, *always) if os.path.lexists(path)}
     holders = {parent for path in out for parent in path.parents}
     found = Readable([], [])

@@ -80,7 +80,10 @@ class Job:
             raise self._error("learner", f"broke the worker's channel: {error}") from None
         if reply.fault in ("machine", "not checked"):
             raise self._error(reply.fault, str(reply.value)[:_MESSAGE_CHARACTERS])
-        failure = self._error(reply.fault, "failed", str(reply.value))
+        detail = str(reply.value)
+        if "CalledProcessError" in detail:  # the command printed its reason
+            detail += self.end().printed
+        failure = self._error(reply.fault, "failed", detail)
         self.interrupted = isinstance(failure, UnavailableError)
         raise failure
 

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
@@ -48,7 +49,24 @@ def adopt_orphans() -> None:
 
 
 def descendants() -> list[psutil.Process]:
-    return psutil.Process().children(recursive=True)
+    """psutil reads about every process on the machine, which would take a tenth of a processor."""
+    if not Path(f"/proc/self/task/{os.getpid()}/children").exists():
+        return psutil.Process().children(recursive=True)
+    found, waiting = [], _children(os.getpid())
+    while waiting:
+        with contextlib.suppress(psutil.Error):
+            found.append(psutil.Process(waiting.pop()))
+            waiting += _children(found[-1].pid)
+    return found
+
+
+def _children(process: int) -> list[int]:
+    children: list[int] = []
+    with contextlib.suppress(OSError):  # the process, or a thread of it, may end meanwhile
+        for thread in Path(f"/proc/{process}/task").iterdir():
+            with contextlib.suppress(OSError):
+                children += map(int, (thread / "children").read_bytes().split())
+    return children
 
 
 def signal_all(processes: list[psutil.Process], number: signal.Signals) -> None:
@@ -74,7 +92,6 @@ def kill_descendants() -> None:
 
 
 def _has_children() -> bool:
-    """Much faster than `descendants`, which reads about every process on the machine."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
