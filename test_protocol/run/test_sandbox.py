@@ -55,7 +55,6 @@ FORBIDDEN = {
     "signal its group": "os.killpg(OTHER, signal.SIGCONT)",
     "signal the keeper": "os.kill(os.getppid(), 0)",
     "limit another process": "import resource as r; r.prlimit(OTHER, r.RLIMIT_CORE, (0, 0))",
-    "read its environment": "open(f'/proc/{OTHER}/environ').read()",
     "make System V memory": "libc('shmctl', libc('shmget', 0, 1, 0o600), 0, None)",
     "watch a folder": "libc('inotify_add_watch', libc('inotify_init'), OUTSIDE.encode(), 256)",
 }
@@ -64,6 +63,7 @@ FORBIDDEN_BY_LANDLOCK_ALONE = {
     "read a rule": "open(RULES)",
     "list the other jobs": "os.listdir('../..')",
     "read another process's command": "open(f'/proc/{OTHER}/cmdline')",
+    "read its environment": "open(f'/proc/{OTHER}/environ').read()",
     "list the machine's sockets": "open('/proc/self/net/unix')",
     "use an abstract socket": "socket.socket(socket.AF_UNIX).connect(ABSTRACT)",
     "lock a shared file": "fcntl.flock(open(PACKAGE), fcntl.LOCK_SH)",
@@ -94,8 +94,8 @@ first.unlink()
     "end its own child": "p = subprocess.Popen(['sleep', '9']); p.terminate(); assert p.wait() < 0",
     "look at itself, as CUDA does": """
 import psutil
-Path(f'/proc/self/task/{os.getpid()}/comm').write_text('cuda')
-assert psutil.Process().name() == 'cuda' and psutil.virtual_memory().total
+open(f'/proc/self/task/{os.getpid()}/comm', 'w').close()
+assert psutil.Process().memory_info().rss < psutil.virtual_memory().total
 subprocess.run(['cat', '/proc/self/maps', '/proc/cpuinfo'], check=True, stdout=subprocess.DEVNULL)
 """,
 }

@@ -125,6 +125,8 @@ class OtherUser(Sandbox):
         for folder in also:
             with contextlib.suppress(OSError):  # a temporary folder is made for its owner alone
                 folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IROTH | stat.S_IXOTH)
+        with contextlib.suppress(OSError):  # pools need its usual mode, which gVisor may not set
+            Path("/dev/shm").chmod(0o1777)
         jobs_folder.chmod(0o711)
 
     def clean_up(self, folder: Path) -> None:
