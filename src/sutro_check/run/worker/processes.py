@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+_NOT_ASLEEP = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
 class Clock:
@@ -25,14 +26,13 @@ class Clock:
         self._processor_s = 0.0
 
     def read(self, tree: list[psutil.Process]) -> None:
-        now, busy = time.monotonic(), False
+        now = time.monotonic()
         processor_s = sum(os.times()[2:4])  # of the orphans that ended in this process's care
         for process in tree:
-            with contextlib.suppress(psutil.Error), process.oneshot():
+            with contextlib.suppress(psutil.Error):
                 processor_s += sum(process.cpu_times()[:4])  # with its children that have ended
-                busy |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
         worked_s = max(processor_s - self._processor_s, 0)
-        used_s = worked_s if worked_s or busy else now - self._times[-1]
+        used_s = worked_s if worked_s or any(map(_wants_to_run, tree)) else now - self._times[-1]
         self._processor_s = processor_s
         self._times.append(now)
         self._used_s.append(self._used_s[-1] + used_s)
@@ -40,6 +40,14 @@ class Clock:
     def used_since(self, moment: float) -> float:
         before = max(bisect.bisect(self._times, moment) - 1, 0)
         return self._used_s[-1] - self._used_s[before]
+
+
+def _wants_to_run(process: psutil.Process) -> bool:
+    """A process has the status of its main thread, which may be waiting for the others."""
+    with contextlib.suppress(psutil.Error):
+        ids = [each.id for each in process.threads()] if sys.platform == "linux" else [process.pid]
+        return any(psutil.Process(thread).status() in _NOT_ASLEEP for thread in ids)
+    return False
 
 
 def adopt_orphans() -> None:
