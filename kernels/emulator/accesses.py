@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from sutro_check.kernels.emulator import layout
 from sutro_check.kernels.emulator.arithmetic import operation
 from sutro_check.kernels.emulator.layout import WORD_BYTES, Status
-from sutro_check.kernels.emulator.routine import Operand, Routine
-from sutro_check.kernels.emulator.values import Value, Variable, join, where
+from sutro_check.kernels.emulator.routine import Field, Routine
+from sutro_check.kernels.emulator.values import Cell, Value, join, where
 from sutro_check.kernels.plan import WARP
 
 ATOMIC_MODIFIERS = {"volatile", "relaxed", "acquire", "release", "acq_rel"}
@@ -64,7 +64,7 @@ def atomic(r: Routine) -> None:
     olds = []
     for index in range(_elements(r.opcode)):
         sources = [r.read(operand.each()[index], kinds[0]) for operand in operands]
-        olds.append(Variable(sources[0].like(0)))
+        olds.append(Cell(sources[0].like(0)))
         with r.code.count(r.active.like(WARP)) as lane, r.code.when(r.active >> lane & 1 != 0):
             place = access.host_address(lane) + index * sources[0].bits // 8
             old = place.load(kinds[0])
@@ -122,7 +122,7 @@ def transposed(matrix: Value) -> Value:
     return matrix.view("u16").pick(order).view("u32")
 
 
-def _plain_access(r: Routine, address: Operand, modifiers: Sequence[str]) -> "_Access":
+def _plain_access(r: Routine, address: Field, modifiers: Sequence[str]) -> "_Access":
     if not _KNOWN.issuperset(modifiers):
         raise KeyError(modifiers)
     space = next((_SPACES[each] for each in modifiers if each in _SPACES), "global")
@@ -140,7 +140,7 @@ class _Access:
     """
 
     def __init__(
-        self, r: Routine, address: Operand, space: str, size: int, lanes: Value, flags: int = 0
+        self, r: Routine, address: Field, space: str, size: int, lanes: Value, flags: int = 0
     ) -> None:
         if address.form[0] != "[" or size not in (1, 2, 4, 8, layout.MAX_ACCESS_BYTES):
             raise KeyError(address.form, size)
@@ -167,13 +167,14 @@ class _Access:
             start, size = row.load(addresses.kind), (row + WORD_BYTES).load(addresses.kind)
             return (addresses - start < size.apply("usub.sat", self._size - 1)).mask()
 
-        outside = Variable(self._lanes & ~inside(last_region.load("u64")))
+        outside = Cell(self._lanes & ~inside(last_region.load("u64")))
         with r.code.when(outside.get() != 0, likely=False):
             with r.code.count(r.launch[f"{self.space}_count"]) as index:
                 found = inside(index) & outside.get()
                 with r.code.when(found != 0):
                     last_region.store(index)
                     outside.set(outside.get() & ~found)
+            r.launch["fault_space"] = layout.SPACES.index(self.space)
             r.fail(outside.get(), Status.OUT_OF_BOUNDS, addresses)
 
     def host_address(self, lane: Value) -> Value:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from sutro_check.kernels.emulator import layout
 from sutro_check.kernels.emulator.layout import AT_BARRIER, CONVERGING, EXITED, WORD_BYTES, Status
 from sutro_check.kernels.emulator.routine import Routine, new_event
-from sutro_check.kernels.emulator.values import Code, Record, Value, Variable, where
+from sutro_check.kernels.emulator.values import Cell, Code, Record, Value, where
 from sutro_check.kernels.plan import WARP
 
 POLLS_PER_TURN = 4
@@ -97,7 +97,7 @@ def scheduler(name: str) -> Code:
     launch["block"] = block.address
     launch["shared"] = _warp(launch, launch["warps"]).address
     with code.loop():
-        waiting, lowest = Variable(code.constant(0, "pred")), Variable(code.constant(EXITED, "u32"))
+        waiting, lowest = Cell(code.constant(0, "pred")), Cell(code.constant(EXITED, "u32"))
         with _each_warp(code, launch) as (warp, places):
             _run_warp(code, launch, warp, waiting)
             lowest.set(lowest.get().apply("umin", places.load("u32", WARP).reduce("umin")))
@@ -111,7 +111,7 @@ def scheduler(name: str) -> Code:
     return code
 
 
-def _run_warp(code: Code, launch: Record, warp: Record, waiting: Variable) -> None:
+def _run_warp(code: Code, launch: Record, warp: Record, waiting: Cell) -> None:
     """Run groups of lanes until all are at a barrier or have exited, or one waits in a loop."""
     with code.loop() as leave_if:
         places = (warp.address + layout.PLACES_START).load("u32", WARP)

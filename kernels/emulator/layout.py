@@ -4,6 +4,7 @@ from enum import IntEnum
 
 WORD_BYTES = 8
 MAX_ACCESS_BYTES = 16
+SPACES = ("global", "shared", "local")
 
 LAUNCH = (
     # Python sets these.
@@ -16,7 +17,7 @@ LAUNCH = (
     "fuel",  # labels and events left until the machine code returns to Python
     # The machine code sets these.
     *("blocks_started", "block", "shared"),
-    *("fault_word", "fault_warp", "fault_lanes", "fault_address"),
+    *("fault_word", "fault_warp", "fault_lanes", "fault_address", "fault_space"),
 )
 """The state of one launch. A table of regions has a row (start, size) for each."""
 

@@ -23,7 +23,7 @@ class Memory:
                 self.regions.append([start, size_bytes])
 
     @cached_property
-    def table(self) -> Array:
+    def rows(self) -> Array:
         """A row for each region: its start, its end, and where it starts in `unwritten`."""
         rows, used = [], 0
         for start, size_bytes in self.regions:
@@ -35,11 +35,11 @@ class Memory:
     @cached_property
     def unwritten(self) -> Array:
         """1 for each byte that a kernel must not read yet. A checked launch keeps it up to date."""
-        start, end, first = self.table[-1]
+        start, end, first = self.rows[-1]
         return np.zeros(first + end - start, np.uint8)
 
     def mark_unwritten(self, address: int, size_bytes: int) -> None:
-        start, _, first = self.table[np.searchsorted(self.table[:, 0], address, "right") - 1]
+        start, _, first = self.rows[np.searchsorted(self.rows[:, 0], address, "right") - 1]
         self.unwritten[first + address - start :][:size_bytes] = 1
 
 

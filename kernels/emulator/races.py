@@ -15,6 +15,7 @@ import numpy as np
 
 from sutro_check.base.arrays import Array
 from sutro_check.base.jit import jit
+from sutro_check.kernels.emulator.assembler import Assembly, round_up
 from sutro_check.kernels.emulator.faults import Unsupported
 from sutro_check.kernels.emulator.layout import (
     ACQUIRES,
@@ -37,7 +38,6 @@ from sutro_check.kernels.emulator.layout import (
     WRITE,
 )
 from sutro_check.kernels.emulator.memory import Memory
-from sutro_check.kernels.emulator.program import Program, round_up
 from sutro_check.kernels.plan import WARP
 
 MAX_IN_FLIGHT = 1024
@@ -62,15 +62,17 @@ _PROBLEMS = (
 _NONE, _READ_UNWRITTEN, _NOT_ARRIVED, _NO_FENCE, _TOO_MANY = -1, 4, 5, 6, 7
 
 
-class Finding(NamedTuple):
-    problem: str
+class Access(NamedTuple):
     block: int
     thread: int
     word: int
-    other_block: int
-    other_thread: int
-    other_word: int
-    """Of the earlier access in a race, or else -1."""
+    """Of the instruction, in the code."""
+
+
+class Finding(NamedTuple):
+    problem: str
+    access: Access
+    earlier: Access | None
 
 
 class _Shadow(NamedTuple):
@@ -118,23 +120,23 @@ class RaceCheck:
     """The race check of one launch."""
 
     def __init__(
-        self, program: Program, memory: Memory, blocks: int, warps: int, shared_bytes: int
+        self, assembly: Assembly, memory: Memory, blocks: int, warps: int, shared_bytes: int
     ) -> None:
         if blocks * warps * WARP >= 2**31:
             raise Unsupported("the race check takes grids of fewer than 2³¹ threads")
         shift, shared_bytes = (
-            program.least_access_bytes.bit_length() - 1,
+            assembly.least_access_bytes.bit_length() - 1,
             round_up(shared_bytes, 16),
         )
-        known_blocks, size_bytes = blocks if program.acquires else 0, len(memory.unwritten)
+        known_blocks, size_bytes = blocks if assembly.acquires else 0, len(memory.unwritten)
         records = np.zeros(((size_bytes >> shift) + 1, 4, 4), np.int32)
         self._global = _Shadow(memory.unwritten, np.zeros(size_bytes, np.uint8), records)
         released = np.zeros((_RELEASE_ROWS, known_blocks), np.int32)
         touched = np.zeros(known_blocks, np.int32)
         self._grid = _Grid(
-            np.ones(1, np.int32), touched, released, memory.table, WARP * warps, shift
+            np.ones(1, np.int32), touched, released, memory.rows, WARP * warps, shift
         )
-        waits = any(form.startswith(("cp.", "wgmma.")) for form in program.forms)
+        waits = any(form.startswith(("cp.", "wgmma.")) for form in assembly.forms)
         self._seats = _Seats(
             states=np.zeros((0, shared_bytes), np.uint8),
             values=np.zeros((0, shared_bytes), np.uint8),
@@ -165,9 +167,8 @@ class RaceCheck:
         if problem == _TOO_MANY:
             raise Unsupported(f"the race check follows {MAX_IN_FLIGHT:,} copies in flight a warp")
         threads = self._grid.threads
-        return Finding(
-            _PROBLEMS[problem], *divmod(thread, threads), word, *divmod(other, threads), other_word
-        )
+        earlier = Access(*divmod(other, threads), other_word) if other_word >= 0 else None
+        return Finding(_PROBLEMS[problem], Access(*divmod(thread, threads), word), earlier)
 
 
 @jit
@@ -305,7 +306,7 @@ def _access(
             if not regions[region, 0] <= first < regions[region, 1]:
                 region = _region(regions, first)
             if not region:
-                continue  # one of the module's own tables
+                continue  # one of the kernel's own global variables
             first += regions[region, 2] - regions[region, 0]
         for word in range(first >> shift, first + size >> shift):
             # Triton has several threads store one value where a tensor is smaller than the block.

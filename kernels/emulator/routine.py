@@ -25,13 +25,15 @@ from sutro_check.kernels.plan import WARP
 EVERY_LANE = 2**WARP - 1
 
 
-class Operand(NamedTuple):
+class Field(NamedTuple):
+    """An operand of a form."""
+
     form: str
     word: int
     """Where its words start in the instruction."""
-    parts: Sequence["Operand"] = ()
+    parts: Sequence["Field"] = ()
 
-    def each(self) -> Sequence["Operand"]:
+    def each(self) -> Sequence["Field"]:
         """The parts of a list, or the operand alone."""
         return self.parts or [self]
 
@@ -54,18 +56,18 @@ class Routine:
         self.following = self.here + WORD_BYTES * self._words
         self.lane = self.code.constant(range(WARP), "u32")
 
-    def _operand(self, form: str) -> Operand:
+    def _operand(self, form: str) -> Field:
         word = self._words
         if form[0] == "{":
-            return Operand(form, word, [self._operand(each) for each in form[1:-1].split(",")])
+            return Field(form, word, [self._operand(each) for each in form[1:-1].split(",")])
         self._words += {"[": 3, "#": 0, "_": 0}.get(form[0], 1)
-        return Operand(form, word)
+        return Field(form, word)
 
     def word(self, index: int) -> Value:
         """The address of one of this instruction's words."""
         return self.here + WORD_BYTES * index
 
-    def read(self, operand: Operand, kind: str) -> Value:
+    def read(self, operand: Field, kind: str) -> Value:
         """An operand's value in each lane. A wider register is cut down, and a list is packed."""
         raw = "pred" if kind == "pred" else f"u{bits_of(kind)}"
         if operand.parts:
@@ -80,7 +82,7 @@ class Routine:
         elif operand.form == "i":
             value = self.word(operand.word).load(raw).repeat(WARP)
         elif operand.form[0] == "[":
-            base = self.read(Operand(operand.form[1:-1], operand.word), raw)
+            base = self.read(Field(operand.form[1:-1], operand.word), raw)
             value = base + self.word(operand.word + 1).load(raw)
         elif operand.form in ("r1", "!r1"):
             value = self._register(operand).load("u32").each_bit()
@@ -89,7 +91,7 @@ class Routine:
             value = self._register(operand).load(f"u{_width(operand)}", WARP)
         return value.to(raw).view(kind)
 
-    def write(self, operand: Operand, value: Value) -> None:
+    def write(self, operand: Field, value: Value) -> None:
         """Set the active lanes. A wider register is extended, and a list gets a piece each."""
         if len(operand.parts) > 1:
             bits = value.bits // len(operand.parts)
@@ -98,7 +100,7 @@ class Routine:
         else:
             self.write_each(operand, [value])
 
-    def write_each(self, operand: Operand, values: Sequence[Value]) -> None:
+    def write_each(self, operand: Field, values: Sequence[Value]) -> None:
         """Give each register of a list its own value."""
         stores = []
         for part, value in zip(operand.each(), values, strict=True):
@@ -116,7 +118,7 @@ class Routine:
                 for address, new in stores:
                     address.store(where(self.active.each_bit(), new, address.load(new.kind, WARP)))
 
-    def _register(self, operand: Operand) -> Value:
+    def _register(self, operand: Field) -> Value:
         return self.warp.address + self.word(operand.word).load("u64")
 
     def go_to(self, instruction: Value, active: Value | None = None) -> None:
@@ -172,5 +174,5 @@ def new_event(launch: Record, kind: int) -> Record:
     return event
 
 
-def _width(operand: Operand) -> int:
+def _width(operand: Field) -> int:
     return {"r8": 8, "r16": 16, "r32": 32, "r64": 64}[operand.form]

@@ -8,7 +8,7 @@ import re
 
 from sutro_check.kernels.emulator import floats, layout
 from sutro_check.kernels.emulator.layout import Status
-from sutro_check.kernels.emulator.routine import Operand, Routine
+from sutro_check.kernels.emulator.routine import Field, Routine
 from sutro_check.kernels.emulator.values import Value, where
 from sutro_check.kernels.plan import WARP
 
@@ -53,10 +53,10 @@ def _multiply_add(a: Value, b: Value, c: Value) -> Value:
     return a.apply(intrinsic, b, c) if intrinsic else a * b + c
 
 
-def _elements(r: Routine, operand: Operand, kind: str) -> list[list[Value]]:
+def _elements(r: Routine, operand: Field, kind: str) -> list[list[Value]]:
     """The numbers that each of an operand's registers holds."""
 
-    def unpack(part: Operand) -> list[Value]:
+    def unpack(part: Field) -> list[Value]:
         if kind in ("f32", "f64", "s32"):
             return [r.read(part, kind)]
         word = r.read(part, "u32")

@@ -201,7 +201,7 @@ class Record:
         (self.address + WORD_BYTES * self._fields.index(name)).store(value)
 
 
-class Variable:
+class Cell:
     """A value that a branch or a loop may change."""
 
     def __init__(self, start: Value) -> None:
@@ -281,7 +281,7 @@ class Code:
     @contextmanager
     def count(self, times: Value) -> Iterator[Value]:
         """Run the body for each index from 0 to `times - 1`."""
-        counter = Variable(times.like(0))
+        counter = Cell(times.like(0))
         with self.loop() as leave_if:
             index = counter.get()
             leave_if(index >= times)

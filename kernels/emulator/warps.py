@@ -2,7 +2,7 @@
 
 from sutro_check.kernels.emulator.accesses import transposed
 from sutro_check.kernels.emulator.routine import Routine
-from sutro_check.kernels.emulator.values import Value, Variable, join, where
+from sutro_check.kernels.emulator.values import Cell, Value, join, where
 from sutro_check.kernels.plan import WARP
 
 
@@ -46,7 +46,7 @@ def reduce(r: Routine) -> None:
     r.require(members)
     least = -(2**31) if kind == "s32" else 0
     neutral = {"add": 0, "or": 0, "xor": 0, "and": -1, "min": least - 1, "max": least}[name]
-    result, left = Variable(value), Variable(r.active)
+    result, left = Cell(value), Cell(r.active)
     with r.code.loop() as leave_if:
         leave_if(left.get() == 0)
         team = members[_highest_lane(left.get())]

@@ -9,8 +9,8 @@ import pytest
 
 from sutro_check.kernels import emulator
 from sutro_check.kernels.emulator import Fault, Unsupported, native
+from sutro_check.kernels.emulator.assembler import assemble
 from sutro_check.kernels.emulator.memory import aligned_copy
-from sutro_check.kernels.emulator.program import assemble
 from sutro_check.testing.ptx import kernel_text, run
 
 ECHO = """
@@ -49,6 +49,13 @@ def test_buffers_may_overlap_but_a_gap_between_them_is_out_of_bounds():
     echo((24,), parts=[(46, 50), (0, 50), (8, 4)])
     with pytest.raises(Fault, match=r"out of bounds, by thread 0 of block \(1, 2, 1\)"):
         echo((2, 3, 4), parts=[(48, 48), (0, 47)])
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("address", [0, 1024, -4, 2**47])
+def test_a_wild_pointer_is_a_fault_even_with_no_buffers(address):
+    with pytest.raises(Fault, match="out of bounds"):
+        emulator.load(ECHO).launch((1,), 32, 64, [address], [])
 
 
 @pytest.mark.fast

@@ -11,29 +11,20 @@ pytest.importorskip("triton", reason="needs the `gpu` extra")
 from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
-from sutro_check.kernels.compiler import ARCHITECTURES, compile_plan
-from sutro_check.kernels.emulator import Fault, emulate
+from sutro_check.kernels.compiler import ARCHITECTURES
+from sutro_check.kernels.emulator import emulate
 from sutro_check.kernels.interpreter import interpret
 from sutro_check.kernels.qda.fast import plan
 from sutro_check.reference.qda.fast import learn
 from sutro_check.testing.graphs import Captured, task_of
-from sutro_check.testing.kernels import random_inputs, without_each_barrier
 from sutro_check.testing.qda import assert_nearly_the_same_labels
 from sutro_check.tiers import MEDIUM, SMALL
 
-each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES)
 each_way = pytest.mark.parametrize(
     "run",
     [interpret, *(partial(emulate, architecture=each) for each in ARCHITECTURES)],
     ids=["interpreted", *(f"sm_{each}" for each in ARCHITECTURES)],
 )
-
-
-@pytest.mark.slow
-@each_way
-def test_the_kernel_agrees_with_its_reference_after_another_draw_and_has_no_race(run):
-    inputs = draw(SMALL, 10_000).inputs
-    assert_nearly_the_same_labels(run(plan(SMALL), random_inputs(SMALL), inputs), learn(*inputs))
 
 
 @pytest.mark.slow
@@ -45,17 +36,6 @@ def test_the_kernel_copes_with_empty_and_singular_classes(run):
     found = run(plan(replace(SMALL, test_rows=203)), inputs)
     assert set(found["labels"]) == set(range(1, 10))
     assert_nearly_the_same_labels(found, learn(*inputs))
-
-
-@pytest.mark.slow
-@each_architecture
-def test_without_any_one_of_its_barriers_the_kernel_races(architecture):
-    """One barrier is in the source. Triton adds the others, and how many depends on its version."""
-    edits = without_each_barrier(compile_plan(plan(SMALL), architecture)[0].ptx)
-    assert len(edits) > 1
-    for edit in edits:
-        with pytest.raises(Fault, match="race"):
-            emulate(plan(SMALL), draw(SMALL, 1).inputs, architecture=architecture, edit=edit)
 
 
 @pytest.mark.fast

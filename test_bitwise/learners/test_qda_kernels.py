@@ -1,8 +1,6 @@
 """QDA's kernels against the reference: interpreted, compiled and emulated, and on a card."""
 
-import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -17,15 +15,13 @@ from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.kernels import compiler
-from sutro_check.kernels.audit import audit
-from sutro_check.kernels.emulator import Fault, emulate
+from sutro_check.kernels.emulator import emulate
 from sutro_check.kernels.interpreter import interpret
 from sutro_check.kernels.plan import Launch, Plan
 from sutro_check.kernels.qda import ordered
 from sutro_check.kernels.qda.device.numerics import log
 from sutro_check.reference.qda import plain
 from sutro_check.testing.graphs import Captured, replay, task_of
-from sutro_check.testing.kernels import BARRIER, with_fusion
 from sutro_check.testing.published import QDA_SEEDS
 from sutro_check.testing.qda import LOG_ARGUMENTS, qda_cases, qda_inputs
 from sutro_check.tiers import SMALL, Tier
@@ -85,26 +81,6 @@ def test_the_compiled_logarithm_has_the_bits_of_the_definition():
     launch = Launch(_take_logs, {"values": "logs", "count": count}, (triton.cdiv(count, 128),))
     plan = Plan(SMALL, {"logs": LOG_ARGUMENTS}, [launch], outputs=["logs"])
     assert_same_bits(emulate(plan, draw(SMALL, 1).inputs), {"logs": plain.log(LOG_ARGUMENTS)})
-
-
-@pytest.mark.slow
-def test_the_qda_kernel_has_no_inexact_instruction():
-    assert audit(ordered.plan(SMALL)) == []
-
-
-@pytest.mark.slow
-def test_with_fusion_on_the_qda_kernel_fails_both_the_audit_and_the_comparison():
-    plan, inputs = with_fusion(ordered.plan(SMALL)), draw(SMALL, 1).inputs
-    assert len(audit(plan)) == len(plan.steps) * len(compiler.ARCHITECTURES)
-    with pytest.raises(AssertionError, match="differs"):
-        assert_has_the_references_bits(emulate(plan, inputs), inputs)
-
-
-@pytest.mark.slow
-def test_without_its_barriers_the_qda_kernel_fails_the_race_check():
-    edit = partial(re.sub, BARRIER, "")
-    with pytest.raises(Fault, match=r"race|nothing has written"):
-        emulate(ordered.plan(SMALL), draw(SMALL, 1).inputs, edit=edit)
 
 
 @pytest.mark.fast

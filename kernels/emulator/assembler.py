@@ -1,5 +1,6 @@
 """Assemble a kernel into words of code: give each register a slot and each variable an address."""
 
+import bisect
 import re
 import struct
 from collections import defaultdict
@@ -24,7 +25,7 @@ _COMPILED_IN = {"shfl", "prmt", "lop3", "cp", "bar", "barrier"}
 
 
 @dataclass
-class Program:
+class Assembly:
     """A kernel as the cache holds it. It depends on neither the launch nor the processor."""
 
     name: str
@@ -35,11 +36,11 @@ class Program:
     forms: dict[str, list[int]] = field(default_factory=dict)
     """For each form of instruction, the words that take its routine's address."""
     symbols: dict[str, list[int]] = field(default_factory=dict)
-    """For each parameter, table and size of the launch, the words that take its value."""
+    """For each parameter, global variable and size of the launch, the words that take its value."""
     starts: list[int] = field(default_factory=list)
     """The first word of each instruction."""
     origins: list[str] = field(default_factory=list)
-    tables: dict[str, str] = field(default_factory=dict)
+    global_variables: dict[str, str] = field(default_factory=dict)
     """What each global or constant variable starts with, in hexadecimal."""
     shared_arrays: list[list[int]] = field(default_factory=list)
     """The start and size of each that the kernel declares."""
@@ -50,9 +51,14 @@ class Program:
     """For each thread."""
     least_access_bytes: int = 4
     acquires: bool = False
+    """Whether any instruction can learn of another block's writes."""
+
+    def origin(self, word: int) -> str:
+        """The instruction that a word of code belongs to, and its line of Python."""
+        return self.origins[bisect.bisect(self.starts, word) - 1]
 
 
-def assemble(ptx: str) -> Program:
+def assemble(ptx: str) -> Assembly:
     try:
         module = parse(ptx)
         body = lower(module)
@@ -62,20 +68,20 @@ def assemble(ptx: str) -> Program:
     parameters = {name: module.variables[name].element for name in names}
     if any(module.variables[name].size_bytes > layout.WORD_BYTES for name in names):
         raise Unsupported(f"{module.entry} has a parameter of more than {layout.WORD_BYTES} bytes")
-    program = Program(module.entry, parameters, _inexact(body))
-    program.acquires = any("acquire" in each.opcode or "acq_rel" in each.opcode for each in body)
-    slots, program.register_bytes = _allocate_registers(body)
-    assembler = _Assembler(program, slots, _place_variables(module, program))
+    assembly = Assembly(module.entry, parameters, _inexact(body))
+    assembly.acquires = any("acquire" in each.opcode or "acq_rel" in each.opcode for each in body)
+    slots, assembly.register_bytes = _allocate_registers(body)
+    assembler = _Assembler(assembly, slots, _place_variables(module, assembly))
     for instruction in body:
         try:
             assembler.add(instruction)
             if instruction.opcode[0] in ("ld", "st", "atom"):
                 size_bytes = access_bytes(instruction.opcode)
-                program.least_access_bytes = min(program.least_access_bytes, size_bytes)
-        except (KeyError, ValueError, OverflowError):
+                assembly.least_access_bytes = min(assembly.least_access_bytes, size_bytes)
+        except (KeyError, ValueError, TypeError):
             raise Unsupported(f"the emulator does not know {instruction.origin}") from None
     assembler.link_branches()
-    return program
+    return assembly
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -99,21 +105,23 @@ def _inexact(body: Sequence[Instruction]) -> list[str]:
     return sorted(found)
 
 
-def _place_variables(module: Module, program: Program) -> dict[str, int]:
-    """The address of each shared and local variable. Global ones get theirs at the launch."""
+def _place_variables(module: Module, assembly: Assembly) -> dict[str, int]:
+    """The address of each shared and local variable. Global ones get theirs when loaded."""
     addresses, shared_end = {}, 0
     for name, variable in sorted(module.variables.items(), key=lambda item: not item[1].size_bytes):
         if variable.space in ("global", "const"):
-            program.tables[name] = variable.content.ljust(variable.size_bytes, b"\0").hex()
+            assembly.global_variables[name] = variable.content.ljust(
+                variable.size_bytes, b"\0"
+            ).hex()
         elif variable.space == "shared":
             addresses[name] = _next_shared_address(shared_end)
             if variable.size_bytes:
-                program.shared_arrays.append([addresses[name], variable.size_bytes])
+                assembly.shared_arrays.append([addresses[name], variable.size_bytes])
                 shared_end = addresses[name] + variable.size_bytes
-        elif name not in program.parameters:
-            addresses[name] = program.local_bytes
-            program.local_bytes += round_up(variable.size_bytes, layout.MAX_ACCESS_BYTES)
-    program.dynamic_shared_start = _next_shared_address(shared_end)
+        elif name not in assembly.parameters:
+            addresses[name] = assembly.local_bytes
+            assembly.local_bytes += round_up(variable.size_bytes, layout.MAX_ACCESS_BYTES)
+    assembly.dynamic_shared_start = _next_shared_address(shared_end)
     return addresses
 
 
@@ -156,16 +164,18 @@ def _allocate_registers(body: Sequence[Instruction]) -> tuple[dict[str, int], in
 
 
 class _Assembler:
-    """Appends instructions to a program, in the encoding that `routine` describes."""
+    """Appends instructions to an assembly, in the encoding that `routine` describes."""
 
-    def __init__(self, program: Program, slots: dict[str, int], addresses: dict[str, int]) -> None:
-        self._program, self._slots, self._addresses = program, slots, addresses | _FIXED
-        self._symbols = {*program.parameters, *program.tables, *GRID_SIZES, BLOCK_SIZE}
+    def __init__(
+        self, assembly: Assembly, slots: dict[str, int], addresses: dict[str, int]
+    ) -> None:
+        self._assembly, self._slots, self._addresses = assembly, slots, addresses | _FIXED
+        self._symbols = {*assembly.parameters, *assembly.global_variables, *GRID_SIZES, BLOCK_SIZE}
         self._labels: dict[str, int] = {}
         self._branches: dict[int, str] = {}
 
     def add(self, instruction: Instruction) -> None:
-        words, name = self._program.words, instruction.opcode[0]
+        words, name = self._assembly.words, instruction.opcode[0]
         if instruction.guard:
             self.add(Instruction(("guard",), (instruction.guard, "0"), None, instruction.origin))
         start, operands = len(words), instruction.operands
@@ -176,9 +186,9 @@ class _Assembler:
             self._branches[start + 1], operands = str(operands[0]), ("0",)
         forms = [self._operand(operand, instruction.opcode) for operand in operands]
         form = " ".join([".".join(instruction.opcode), *forms])
-        self._program.forms.setdefault(form, []).append(start)
-        self._program.starts.append(start)
-        self._program.origins.append(instruction.origin)
+        self._assembly.forms.setdefault(form, []).append(start)
+        self._assembly.starts.append(start)
+        self._assembly.origins.append(instruction.origin)
         if instruction.guard:
             words[start - 1] = (len(words) - start) * layout.WORD_BYTES
 
@@ -186,11 +196,11 @@ class _Assembler:
         for word, label in self._branches.items():
             if label not in self._labels:
                 raise Unsupported(f"the kernel has no label {label}")
-            self._program.words[word] = self._labels[label]
+            self._assembly.words[word] = self._labels[label]
 
     def _operand(self, operand: Operand, opcode: Sequence[str]) -> str:
         """Append an operand's words, and return its form."""
-        words = self._program.words
+        words = self._assembly.words
         if isinstance(operand, Register):
             words.append(self._slots[operand.name])
             return f"{'!' * operand.negated}r{operand.bits}"
@@ -206,7 +216,7 @@ class _Assembler:
             words.append(layout.SPECIAL_REGISTERS[operand])
             return "r32"
         if operand in self._symbols:
-            self._program.symbols.setdefault(operand, []).append(len(words))
+            self._assembly.symbols.setdefault(operand, []).append(len(words))
             words.append(0)
             return "i"
         number = self._addresses.get(operand)
@@ -233,5 +243,5 @@ def _literal(text: str, kind: str) -> int:
 def float_bits(number: float, kind: str) -> int:
     """The bits of a float of the same width as a PTX type."""
     with np.errstate(over="ignore"):
-        rounded = np.array(number, {"32": np.float32, "64": np.float64}[kind[1:]])
+        rounded = np.array(number, f"float{kind[1:]}")
     return int.from_bytes(rounded.tobytes(), "little")
