@@ -95,6 +95,14 @@ def test_an_input_of_another_shape_or_type_is_refused(position, wrong, message):
         interpret(PLAN, (*INPUTS[:position], wrong, *INPUTS[position + 1 :]))
 
 
+@pytest.mark.fast
+def test_a_string_names_a_buffer_unless_it_is_a_constexpr():
+    keywords = Launch(compute, {"out": "out", "HOW": "out"}).keywords({"out": 64})
+    assert (keywords["out"], keywords["HOW"]) == (64, "out")
+    with pytest.raises(InputError, match=r"out is 'uot', which is not one of .* buffers \(out\)"):
+        Launch(compute, {"out": "uot", "HOW": 0}).keywords({"out": 64})
+
+
 @pytest.mark.slow
 def test_an_input_on_another_device_is_refused(torch):
     tensors = [torch.from_numpy(array).to("meta") for array in INPUTS]
