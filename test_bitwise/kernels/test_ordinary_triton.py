@@ -196,3 +196,16 @@ def test_a_fault_names_the_line_of_python(check):
     message = rf"overrun: out of bounds, by thread 127 .*\(test_ordinary_triton.py:{line}\b"
     with pytest.raises(Fault, match=message + ".* byte 512 of the nearest array, which has 512"):
         run(plan_of(overrun, {"x": normal(128)}), check=check)
+
+
+@triton.jit(debug=True)
+def insist(x):
+    values = tl.load(x + tl.arange(0, 128))
+    tl.device_print("values", values)
+    tl.device_assert(values < 127, "too large")
+
+
+def test_a_device_assertion_that_fails_is_a_fault():
+    run(plan_of(insist, {"x": np.zeros(128, np.int32)}))
+    with pytest.raises(Fault, match="a device assertion failed, by thread 127"):
+        run(plan_of(insist, {"x": np.arange(128, dtype=np.int32)}))
