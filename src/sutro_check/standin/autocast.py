@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from sutro_check.standin.substitutes import HALVES
+from sutro_check.standin.substitutes import wide
 
 _IN_FP32 = frozenset(
     """
@@ -24,9 +23,7 @@ def call(func: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> An
         and torch.is_autocast_enabled("cuda")
         and "out" not in keywords
     ):
-        arguments = [
-            a.float() if isinstance(a, Tensor) and a.dtype in HALVES else a for a in arguments
-        ]
+        arguments = [wide(argument) for argument in arguments]
     return func(*arguments, **keywords)
 
 

@@ -15,11 +15,9 @@ from torch.utils import _device
 from sutro_check.standin import autocast, memory
 from sutro_check.standin.memory import CUDA, Place, call, on_card, place_of, placing
 from sutro_check.standin.refusals import refusal
-from sutro_check.standin.substitutes import HALVES
+from sutro_check.standin.substitutes import wide
 
 _FROM_DATA = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
-_special: dict[Any, Callable[..., Any]] = {}
-"""What stands in for a function when its first argument is on the card."""
 
 
 class Functions(TorchFunctionMode):
@@ -28,10 +26,10 @@ class Functions(TorchFunctionMode):
         outer = call.arguments, call.place
         call.arguments, call.place = (*args, *keywords.values()), None
         try:
-            if func in _MOVES:
-                return _MOVES[func](*args, **keywords)
-            if func in _special and args and on_card(args[0]):
-                return _special[func](*args, **keywords)
+            if func in _ANYWHERE:
+                return _ANYWHERE[func](*args, **keywords)
+            if func in _ON_CARD and args and on_card(args[0]):
+                return _ON_CARD[func](*args, **keywords)
             if keywords or func in _FROM_DATA or _device.CURRENT_DEVICE:
                 return _with_options(func, args, dict(keywords))
             return autocast.call(func, args, keywords)
@@ -103,7 +101,7 @@ def _moved_back(place: Place, gradient: Tensor) -> Tensor:
 
 
 def _to(tensor: Tensor, *arguments: Any, copy: bool = False, **keywords: Any) -> Tensor:
-    if arguments and isinstance(other := keywords.pop("other", arguments[0]), Tensor):
+    if arguments and isinstance(other := arguments[0], Tensor):
         arguments = (CUDA if on_card(other) else other.device, other.dtype, *arguments[1:])
     elif arguments and type(arguments[0]) is int:
         arguments = (f"cuda:{arguments[0]}", *arguments[1:])
@@ -171,10 +169,6 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 def _attention(query: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
     """In FP32, and by the CPU's kernels, whichever of CUDA's the entry has chosen."""
-
-    def wide(value: Any) -> Any:
-        return value.float() if isinstance(value, Tensor) and value.dtype in HALVES else value
-
     autocasting = torch.is_autocast_enabled("cuda")
     dtype = torch.get_autocast_dtype("cuda") if autocasting else query.dtype
     with torch._C._DisableAutocast(), sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):
@@ -194,7 +188,7 @@ def _getter(name: str) -> Any:
     return getattr(Tensor, name).__get__
 
 
-_MOVES: dict[Any, Callable[..., Any]] = {
+_ANYWHERE: dict[Any, Callable[..., Any]] = {
     Tensor.to: _to,
     Tensor.cuda: _cuda,
     Tensor.cpu: lambda tensor, **form: _to(tensor, "cpu", **form),
@@ -204,7 +198,9 @@ _MOVES: dict[Any, Callable[..., Any]] = {
     Tensor.data_ptr: _data_ptr,
     torch.device: _device_named,
 }
-_special |= {
+"""What stands in for a function, wherever its tensor is."""
+
+_ON_CARD: dict[Any, Callable[..., Any]] = {
     _getter("device"): lambda tensor: CUDA,
     _getter("is_cuda"): lambda tensor: True,
     _getter("is_cpu"): lambda tensor: False,
@@ -221,3 +217,4 @@ _special |= {
     F.one_hot: _one_hot,
     F.scaled_dot_product_attention: _attention,
 }
+"""What stands in for a function when its first argument is on the card."""

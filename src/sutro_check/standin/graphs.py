@@ -22,7 +22,9 @@ class CUDAGraph:
         self._capture: streams.Capture | None = None
         self._recording: Recording | None = None
 
-    def capture_begin(self, pool: object = None, capture_error_mode: str = "global") -> None:
+    def capture_begin(
+        self, pool: object = None, capture_error_mode: str = "global", **_: object
+    ) -> None:
         stream = streams.current_stream()
         if self._recording:
             raise RuntimeError("This CUDAGraph instance already owns a captured graph.")
@@ -81,6 +83,7 @@ class graph:
         pool: object = None,
         stream: streams.Stream | None = None,
         capture_error_mode: str = "global",
+        **_: object,
     ) -> None:
         self.cuda_graph, self.capture_stream = cuda_graph, stream or _capture_stream
 

@@ -14,7 +14,7 @@ from sutro_check.standin.refusals import refusal
 
 aten: Any = torch.ops.aten
 
-HALVES = (torch.float16, torch.bfloat16)
+_HALVES = (torch.float16, torch.bfloat16)
 PRODUCTS = {"mm", "bmm", "mv", "dot", "addmm", "addbmm", "baddbmm", "addmv", "_addmm_activation"}
 CONVOLUTIONS = {"convolution", "convolution_backward"}
 
@@ -41,7 +41,7 @@ def _product(operator: Any, *arguments: Any, out: Tensor | None = None, **keywor
     checked = operands if out_dtype is None else operands[-2:]
     if dtypes := {operand.dtype for operand in checked} - {dtype}:
         raise RuntimeError(f"{name} needs operands of one dtype, not {dtypes.pop()} and {dtype}")
-    result = getattr(aten, name.removesuffix("_"))(*map(_wide, operands), **keywords)
+    result = getattr(aten, name.removesuffix("_"))(*map(wide, operands), **keywords)
     out = operands[0] if name.endswith("_") else out
     if out is None:
         return result.to(out_dtype or dtype)
@@ -51,7 +51,7 @@ def _product(operator: Any, *arguments: Any, out: Tensor | None = None, **keywor
 def _widened(operator: Any, first: Tensor, *others: Any) -> Any:
     if not _is_slow(first.dtype):
         return operator(first, *others)
-    results = operator(*map(_wide, (first, *others)))
+    results = operator(*map(wide, (first, *others)))
     if isinstance(results, Tensor):
         return results.to(first.dtype)
     return tuple(result if result is None else result.to(first.dtype) for result in results)
@@ -65,8 +65,9 @@ def _is_slow(dtype: torch.dtype) -> bool:
     return dtype == torch.float16
 
 
-def _wide(value: Any) -> Any:
-    return value.float() if isinstance(value, Tensor) and value.dtype in HALVES else value
+def wide(value: Any) -> Any:
+    """A 16-bit float tensor in FP32, and anything else as it is."""
+    return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
 
 
 def _attend(
@@ -88,7 +89,7 @@ def _attend(
     ]
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     values, log_sums = aten._scaled_dot_product_flash_attention_for_cpu(
-        *padded, is_causal=is_causal, attn_mask=_wide(bias), scale=scale
+        *padded, is_causal=is_causal, attn_mask=wide(bias), scale=scale
     )
     return values[..., : value.shape[-1]].to(query.dtype).contiguous(), log_sums.contiguous()
 
@@ -103,7 +104,7 @@ def _flash_attention(
     *,
     scale: float | None = None,
 ) -> tuple[Any, ...]:
-    if query.dtype not in HALVES:
+    if query.dtype not in _HALVES:
         raise RuntimeError("FlashAttention only supports fp16 and bf16 data types")
     results = _attend(query, key, value, None, dropout_p, is_causal, scale)
     unused = [query.new_zeros(0) for _ in range(5)]
