@@ -1,4 +1,7 @@
-"""Devices, generators, 16-bit products, autocast and torch.compile on the stand-in for CUDA."""
+"""Devices, generators, 16-bit products, autocast and torch.compile on the stand-in for CUDA.
+
+`on_both` adds a twin with `pytest.mark.gpu`. `pytest -m gpu` collects only files that say so.
+"""
 
 import copy
 import threading
