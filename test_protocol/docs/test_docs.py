@@ -79,6 +79,7 @@ def test_the_readme_has_each_entrys_count_and_price(name):
     with Runner(load(folder), Allowance()) as runner:
         if "grid" in runner.implementations():
             price = runner.grid.score()
+            assert runner.grid.program().form == "parallel" or not price.upstream_refusal
             figures += f"{runner.grid.program().form} | {price.energy_fj:,} | {price.cycles:,} |"
     assert figures in row[0]
 
@@ -105,8 +106,8 @@ def test_the_example_learner_passes(tmp_path):
 def test_the_example_kernel_passes_its_own_checks(tmp_path):
     """Triton reads a kernel's source from its file."""
     pytest.importorskip("triton")
-    _, example = blocks("docs/kernels.md", "python")
-    (tmp_path / "example.py").write_text(example)
+    _, *examples = blocks("docs/kernels.md", "python")
+    (tmp_path / "example.py").write_text("".join(examples))
     assert runpy.run_path(str(tmp_path / "example.py"))["plan"].outputs == ["x"]
 
 
