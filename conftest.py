@@ -13,10 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sutro_check.base import layout
 from sutro_check.data import tables
 from sutro_check.data.draws import accuracy_on
-from sutro_check.errors import UnavailableError
 from sutro_check.evidence import chain
 from sutro_check.evidence.freeze import source_changes
 from sutro_check.judge import claims
@@ -29,6 +27,8 @@ from sutro_check.submission import syntax
 from sutro_check.submission.folder import LEARNER, load
 from sutro_check.submission.manifest import check_seeds
 from sutro_check.tiers import SMALL
+
+pytest_plugins = ["sutro_check.a100.fixtures"]
 
 
 def pytest_configure(config):
@@ -96,16 +96,10 @@ def compiled(submission):
 
 @pytest.fixture(scope="session")
 def runner(request, judge, folder, submission, result):
-    """The gate runs a stranger's code only in a sandbox, unless it is told otherwise."""
     with Runner(submission, judge.allowance, judge.progress) as runner:
         if LEARNER in submission.files:
             result.sandbox = runner.worker.sandbox
-            trusted = not judge.gate or folder in layout.shipped_entries().values()
-            if judge.allowance.sandbox and not result.sandbox and not trusted:
-                raise UnavailableError(
-                    "this machine's kernel offers no sandbox, so the entry's code was not run. "
-                    "If you trust it, or can throw the machine away, add --no-sandbox"
-                )
+            judge.require_sandbox(folder, result.sandbox)
         request.getfixturevalue("compiled")
         yield runner
 

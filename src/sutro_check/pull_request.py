@@ -13,14 +13,15 @@ from typing import Annotated
 
 import typer
 
+from sutro_check.a100.entry import separately
 from sutro_check.cli import streams
-from sutro_check.cli.maintainer import NoSandbox
+from sutro_check.cli.options import NoSandbox
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.judge.gate import judge
 from sutro_check.judge.result import Result, Rule, verdict_of
 from sutro_check.run.limits import Allowance
 from sutro_check.submission import manifest, requirements, source
-from sutro_check.tracks import track_of
+from sutro_check.tracks import A100, ENERGY, track_of
 from sutro_check.views import summary
 from sutro_check.views.terminal import show_judgement
 
@@ -36,9 +37,12 @@ def changed_folders(checkout: Path, base: str) -> list[Path]:
 
 
 def _folders_of(checkout: Path, path: Path) -> Iterator[Path]:
-    """Each entry that holds a changed file or, failing that, the folder that should be one."""
+    """Each entry that holds a changed file or, failing that, the folder that should be one.
+
+    An entry with no manifest, as in the A100 track, is known by lying in a `submissions` folder.
+    """
     around = [folder for folder in (path, *path.parents) if (checkout / folder).is_dir()]
-    if entries := [folder for folder in around if track_of(checkout / folder)]:
+    if entries := [folder for folder in around if ENERGY.holds(checkout / folder)]:
         yield from entries
     else:
         lost_its_manifest = path.parent if path.name == manifest.FILE_NAME else None
@@ -82,9 +86,11 @@ def _prepare(folder: Path, packages: Path) -> Rule | None:
         return Rule("folder_is_an_entry", "failed", message)
     if not track_of(folder):
         message = f"{folder.name} has changed, but has no {manifest.FILE_NAME}: nothing was checked"
+        message += f". An entry to the A100 track has a {A100.entry_file}"
         return Rule("folder_is_an_entry", "failed", message)
     try:
-        requirements.install(_source(folder), packages)
+        if ENERGY.holds(folder):  # upstream installs nothing for an entry to the A100 track
+            requirements.install(_source(folder), packages)
     except InputError as error:
         return Rule("entry_can_be_installed", "failed", str(error))
     except UnavailableError as error:
@@ -133,9 +139,9 @@ def main(
 
     seeds_from = seeds_from.strip() or _git(checkout, "rev-parse", "HEAD").decode().strip()
     allowance, results = Allowance(sandbox=not no_sandbox), []
-    for folder in folders:
-        results.append(_judged(checkout / folder, allowance, seeds_from, require_gpu))
-        results[-1].folder = str(folder)
+    for entry in (part for folder in folders for part in separately(checkout / folder)):
+        results.append(_judged(entry, allowance, seeds_from, require_gpu))
+        results[-1].folder = str(entry.relative_to(checkout))
         show_judgement(results[-1])
     streams.write(summary_file, summary.render(results, skipped))
     waiting = [result for result in results if result.needs_gpu_job and not require_gpu]

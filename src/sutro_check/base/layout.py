@@ -1,5 +1,6 @@
 """Where the suite and the shipped entries are: in the checkout, or inside the installed package."""
 
+import re
 from pathlib import Path
 
 from sutro_check.errors import InputError, UnavailableError
@@ -40,7 +41,15 @@ def locate(given: Path) -> Path:
     if str(given) in shipped and not given.exists():
         return shipped[str(given)]
     if given.is_dir():
-        raise InputError(f"{given} has no submission.toml; `sutro-check new DIR` starts an entry")
+        raise InputError(
+            f"{given} has no submission.toml; `sutro-check new DIR` starts an entry. For the A100 "
+            "track, give a Python file to `gate`, `pilot`, `report` or `board`"
+        )
+    if re.search(r"\.py(:\w+)?$", given.name):
+        raise InputError(
+            f"{given} is no entry here. An entry to the energy track is a folder. One to the A100 "
+            "track is an existing file, and needs neither `freeze` nor `measure`"
+        )
     raise InputError(f"{given} is not a folder, nor a shipped entry ({', '.join(shipped)})")
 
 

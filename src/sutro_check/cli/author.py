@@ -2,12 +2,14 @@
 
 import enum
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sutro_check.base import layout
-from sutro_check.cli.options import Folder, MemoryLimit, PilotDraws, TimeLimit
+from sutro_check.cli.options import Difficulty, Entry, Folder, MemoryLimit, PilotDraws, TimeLimit
+from sutro_check.errors import InputError
 from sutro_check.views.text import printable
 
 
@@ -23,19 +25,33 @@ def new(
     shipped: Annotated[
         str | None, typer.Option("--from", metavar="NAME", help="Copy this shipped entry.")
     ] = None,
+    difficulty: Difficulty = None,
 ) -> None:
-    """Start an entry that works, with fresh seeds."""
+    """Start an entry that works. With --difficulty, it is for the A100 track."""
+    from sutro_check.a100 import new as a100
     from sutro_check.submission.new import create
 
-    create(folder, shipped)
+    if difficulty and shipped:
+        raise InputError("no shipped entry is for the A100 track: leave out --from")
+    if difficulty:
+        a100.create(folder, difficulty)
+        files, commands = "submission.py, which passes difficulty 1", ["pilot", "gate"]
+    else:
+        create(folder, shipped)
+        files, commands = "learner.py and submission.toml", ["pilot", "freeze", "gate"]
     name = printable(shlex.quote(str(folder)))
-    print(f"Created {name}. Edit its learner.py and submission.toml, and then:")
-    for command in ("pilot", "freeze", "gate"):
+    print(f"Created {name}. Edit its {files}, and then:")
+    for command in commands:
         print(f"  sutro-check {command} {name}")
 
 
 def pilot(
-    folder: Folder,
+    folder: Entry,
+    difficulty: Difficulty = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="ENTRY", help="For the A100 track: compare on the same splits."),
+    ] = None,
     draws: PilotDraws = None,
     assignments: Annotated[
         list[str] | None,
@@ -49,13 +65,23 @@ def pilot(
     memory_limit: MemoryLimit = None,
 ) -> None:
     """Try an entry on pilot seeds, never the declared ones."""
+    from sutro_check.cli import a100
     from sutro_check.cli.progress import runner_for
     from sutro_check.judge import pilot as piloting
     from sutro_check.run.limits import Allowance
     from sutro_check.submission import settings
     from sutro_check.submission.folder import load
+    from sutro_check.tracks import A100, track_of
     from sutro_check.views import pilot as view
 
+    if track_of(folder) is A100:
+        if assignments:
+            raise InputError("the A100 track has no parameters: compare two files with --against")
+        a100.pilot(folder, against, difficulty, draws, Allowance(time_limit, memory_limit))
+        return
+    if difficulty or against:
+        layout.locate(folder)
+        raise InputError("--difficulty and --against are for entries to the A100 track")
     pilots = {}
     variants = settings.variants(load(layout.locate(folder)), assignments or [])
     for setting, submission in variants.items():

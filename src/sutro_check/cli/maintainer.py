@@ -1,15 +1,25 @@
 """The commands that judge entries, and show the verdicts."""
 
+import contextlib
 import itertools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from sutro_check.base import layout
 from sutro_check.cli import streams
-from sutro_check.cli.options import Folder, Folders, MemoryLimit, PilotDraws, TimeLimit
+from sutro_check.cli.options import (
+    Difficulty,
+    Entries,
+    Entry,
+    MemoryLimit,
+    NoSandbox,
+    PilotDraws,
+    TimeLimit,
+)
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.views.text import lines
 
@@ -21,13 +31,27 @@ SeedsFrom = Annotated[
     str | None,
     typer.Option(metavar="VALUE", help="Derive the fresh draws and the probes from VALUE."),
 ]
-NoSandbox = Annotated[
-    bool, typer.Option("--no-sandbox", help="Run entries' code unconfined, with all your rights.")
+Runs = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=100, metavar="N", help="For the A100 track: default 3 on a card, or else 1."
+    ),
 ]
 
 
+class _A100Options(NamedTuple):
+    difficulty: int | None = None
+    runs: int | None = None
+    records: Path | None = None
+
+
 def gate(
-    folders: Folders,
+    folders: Entries,
+    difficulty: Difficulty = None,
+    runs: Runs = None,
+    records: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For the A100 track: keep timed runs here.")
+    ] = None,
     json_file: Annotated[
         Path | None, typer.Option("--json", metavar="FILE", help="Write the results as JSON.")
     ] = None,
@@ -54,7 +78,8 @@ def gate(
     views = ((json_file, as_json), (junit, junit_view.render), (summary, summary_view.render))
     _require_outside(folders, json_file, junit, summary)
     allowance = _allowance(time_limit, memory_limit, no_sandbox)
-    judgements = _judge(folders, allowance, seeds_from, require_gpu)
+    a100 = _A100Options(difficulty, runs, records)
+    judgements = _judge(folders, allowance, seeds_from, a100, require_gpu)
     results = [judgement.result for judgement in judgements]
     for path, render in views:
         if path:
@@ -65,9 +90,12 @@ def gate(
 
 
 def report(
-    folder: Folder,
+    folder: Entry,
+    difficulty: Difficulty = None,
+    runs: Runs = None,
     out: Annotated[
-        Path | None, typer.Option("--out", metavar="OUT", help="The folder to write; default DIR.")
+        Path | None,
+        typer.Option("--out", metavar="OUT", help="The folder to write; default the entry's."),
     ] = None,
     draws: PilotDraws = None,
     seeds_from: SeedsFrom = None,
@@ -76,28 +104,78 @@ def report(
     no_sandbox: NoSandbox = False,
 ) -> None:
     """Judge an entry, and write the files that a pull request needs."""
-    from sutro_check.cli.progress import running
-    from sutro_check.judge.pilot import sample_accuracy
-    from sutro_check.views import bundle
+    from sutro_check.tracks import A100, track_of
     from sutro_check.views.facts import verdict
+
+    write = _report_a100 if track_of(folder) is A100 else _report_energy
+    allowance, a100 = (
+        _allowance(time_limit, memory_limit, no_sandbox),
+        _A100Options(difficulty, runs),
+    )
+    result, written = write(folder, out, draws, allowance, seeds_from, a100)
+    print(f"Wrote {written}; the verdict is {verdict(result)}")
+    _exit_for([result])
+
+
+def _report_energy(
+    folder: Path,
+    out: Path | None,
+    draws: int | None,
+    allowance: "Allowance",
+    seeds_from: str | None,
+    a100: _A100Options,
+) -> tuple["Result", Path]:
+    from sutro_check.cli.progress import runner_for
+    from sutro_check.judge.pilot import sample_accuracy
+    from sutro_check.submission.folder import load
+    from sutro_check.views import bundle
 
     entry, out = layout.locate(folder), out or layout.writable(folder)
     bundle.require_free(entry, out)
-    allowance = _allowance(time_limit, memory_limit, no_sandbox)
-    [judgement] = _judge([folder], allowance, seeds_from)
+    [judgement] = _judge([folder], allowance, seeds_from, a100)
     if judgement.result.accuracy:
-        try:
-            with running(folder, time_limit, memory_limit, allowance.sandbox) as runner:
-                judgement.result.pilot = sample_accuracy(runner, draws)
-        except (LearnerError, UnavailableError) as error:
-            print(f"No chance of passing is given: {lines(str(error))[0]}", file=sys.stderr)
-    written = bundle.write(judgement, entry, out)
-    print(f"Wrote {written}; the verdict is {verdict(judgement.result)}")
-    _exit_for([judgement.result])
+        with _unless_the_pilot_fails(), runner_for(load(entry), allowance) as runner:
+            judgement.result.pilot = sample_accuracy(runner, draws)
+    return judgement.result, bundle.write(judgement, entry, out)
+
+
+def _report_a100(
+    given: Path,
+    out: Path | None,
+    draws: int | None,
+    allowance: "Allowance",
+    seeds_from: str | None,
+    a100: _A100Options,
+) -> tuple["Result", Path]:
+    from sutro_check.a100.entry import load
+    from sutro_check.a100.records import OURS
+    from sutro_check.cli.a100 import sample_of
+    from sutro_check.views import bundle
+
+    entry, sample = load(given, a100.difficulty), None
+    folder, out = entry.path.parent, out or entry.path.parent
+    bundle.require_free(folder, out)
+    a100 = a100._replace(records=out / "evidence" / OURS)
+    result = _judge([given], allowance, seeds_from, a100)[0].result
+    if result.accuracy:
+        with _unless_the_pilot_fails():
+            sample = sample_of(entry, draws, allowance)
+            result.pilot = sample.accuracy
+    return result, bundle.write_a100(result, sample, folder, out)
+
+
+@contextlib.contextmanager
+def _unless_the_pilot_fails() -> Iterator[None]:
+    try:
+        yield
+    except (LearnerError, UnavailableError) as error:
+        print(f"No chance of passing is given: {lines(str(error))[0]}", file=sys.stderr)
 
 
 def board(
-    folders: Folders,
+    folders: Entries,
+    difficulty: Difficulty = None,
+    runs: Runs = None,
     markdown: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the ranking as Markdown.")
     ] = None,
@@ -111,7 +189,8 @@ def board(
 
     _require_outside(folders, markdown)
     allowance = _allowance(time_limit, memory_limit, no_sandbox)
-    results = [judgement.result for judgement in _judge(folders, allowance, seeds_from)]
+    judgements = _judge(folders, allowance, seeds_from, _A100Options(difficulty, runs))
+    results = [judgement.result for judgement in judgements]
     if markdown:
         streams.write(markdown, board_view.render(results).encode())
     board_view.show(results)
@@ -124,21 +203,36 @@ def _allowance(time_s: float | None, memory_gib: float | None, no_sandbox: bool)
 
 
 def _judge(
-    given: list[Path], allowance: "Allowance", seeds_from: str | None, require_gpu: bool = False
+    given: list[Path],
+    allowance: "Allowance",
+    seeds_from: str | None,
+    a100: _A100Options,
+    require_gpu: bool = False,
 ) -> list["Judgement"]:
+    from sutro_check import tracks
+    from sutro_check.a100 import entry
     from sutro_check.cli.progress import bars
     from sutro_check.judge.gate import judge
 
     if seeds_from is not None and not seeds_from.strip():
         raise InputError("--seeds-from is empty, and an author could know the seeds that gives")
-    folders = [layout.locate(folder) for folder in given]
+    folders = [*map(tracks.locate, given)]
+    if not a100.difficulty:
+        folders = [part for folder in folders for part in entry.separately(folder)]
+    # What the command leaves unclear about such an entry is bad usage, and no verdict.
+    loaded = [entry.load(f, a100.difficulty) for f in folders if tracks.track_of(f) is tracks.A100]
+    if any(a100) and not loaded:
+        raise InputError("--difficulty, --runs and --records are for entries to the A100 track")
     with bars(folders) as shown:
-        return judge(folders, allowance, seeds_from, require_gpu, shown.update)
+        return judge(folders, allowance, seeds_from, require_gpu, shown.update, a100._asdict())
 
 
 def _require_outside(folders: list[Path], *outputs: Path | None) -> None:
+    from sutro_check.tracks import locate
+    from sutro_check.tracks.a100 import path_and_function
+
     for folder, output in itertools.product(folders, filter(None, outputs)):
-        if output.resolve().is_relative_to(layout.locate(folder).resolve()):
+        if output.resolve().is_relative_to(path_and_function(locate(folder))[0].resolve()):
             raise InputError(f"{output} must be outside the entry's folder, or it would change it")
         if output.is_dir():
             raise InputError(f"{output} is a folder: give the name of a file")

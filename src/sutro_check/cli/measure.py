@@ -6,8 +6,7 @@ from typing import Annotated, cast
 import typer
 
 from sutro_check.base import layout
-from sutro_check.cli.maintainer import NoSandbox
-from sutro_check.cli.options import Folder, MemoryLimit, TimeLimit
+from sutro_check.cli.options import Folder, MemoryLimit, NoSandbox, TimeLimit
 
 
 class Schedule(enum.StrEnum):

@@ -13,14 +13,24 @@ def _positive(value: float | None) -> float | None:
 
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The entry's folder.")]
-Folders = Annotated[
+Entry = Annotated[
+    Path,
+    typer.Argument(metavar="ENTRY", help="The entry's folder, or for the A100 track FILE[:FUNC]."),
+]
+Entries = Annotated[
     list[Path],
-    typer.Argument(metavar="DIR...", help="Entries' folders, or shipped entries' names."),
+    typer.Argument(
+        metavar="ENTRY...",
+        help="Folders, shipped entries' names, or for the A100 track FILE[:FUNC].",
+    ),
 ]
 PilotDraws = Annotated[
     int | None,
     typer.Option(
-        min=1, max=100_000, metavar="N", help="How many pilot draws; default up to 440, or 15 s."
+        min=1,
+        max=100_000,
+        metavar="N",
+        help="How many pilot draws; default up to 440, or 15 s. A100 track: 64, or 60 s.",
     ),
 ]
 TimeLimit = Annotated[
@@ -32,4 +42,11 @@ TimeLimit = Annotated[
 MemoryLimit = Annotated[
     float | None,
     typer.Option(metavar="GIB", callback=_positive, help="For one run, in place of the tier's."),
+]
+NoSandbox = Annotated[
+    bool, typer.Option("--no-sandbox", help="Run entries' code unconfined, with all your rights.")
+]
+Difficulty = Annotated[
+    int | None,
+    typer.Option(min=1, max=5, metavar="N", help="For the A100 track: the difficulty, 1 to 5."),
 ]

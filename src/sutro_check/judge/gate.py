@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
@@ -27,8 +27,12 @@ def judge(
     seeds_from: str | None = None,
     require_gpu: bool = False,
     progress: Callable[[int, Tick | None], None] = lambda *_: None,
+    track_options: Mapping[str, object] = {},
 ) -> list[Judgement]:
-    """`progress` gets an entry's index and what it is doing, or None when it is done."""
+    """`progress` gets an entry's index and what it is doing, or None when it is done.
+
+    `track_options` are further options of the pytest plugin, by name.
+    """
     at_once = max(1, min(len(folders), cores()))
     values = {
         "seeds-from": seeds_from,
@@ -36,6 +40,7 @@ def judge(
         "memory-limit": allowance.memory_gib,
         "learner-packages": allowance.packages,
         "draws-at-once": allowance.draws_at_once or -(-cores() // at_once),
+        **track_options,
     }
     options = [f"--{name}={value}" for name, value in values.items() if value is not None]
     options += [] if allowance.sandbox else ["--no-sandbox"]

@@ -20,6 +20,7 @@ from sutro_check.judge.session import Check, Entry, GateChannel
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
 from sutro_check.submission.manifest import IMPLEMENTATIONS
+from sutro_check.tracks.a100 import BANDS_BP
 
 MARKERS = {"fast", "slow", "gpu"}
 _MEASURING_RULE = "gpu_measurement_here_passes_its_checks[gpu]"
@@ -54,6 +55,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--draws-at-once", type=int, metavar="N", help="default: one for each core")
     add("--no-sandbox", action="store_true", help="run learners without the kernel's isolation")
     add("--learner-packages", type=Path, metavar="DIR", help="importable by learners alone")
+    add("--difficulty", type=int, choices=BANDS_BP, help="of an entry to the A100 track")
+    add("--runs", type=int, metavar="N", help="of the A100 track; default 3 on a card, or else 1")
+    add("--records", type=Path, metavar="DIR", help="where its timed runs are kept")
     add("--gate-fd", type=int, help="where `sutro-check gate` listens for progress and the result")
 
 
@@ -86,6 +90,15 @@ class Judge:
     def progress(self, what: str, done: int, total: int) -> None:
         if self.gate:
             self.gate.progress(what, done, total)
+
+    def require_sandbox(self, entry: Path, mechanisms: list[str]) -> None:
+        """The gate runs a stranger's code only in a sandbox, unless it is told otherwise."""
+        trusted = not self.gate or entry in layout.shipped_entries().values()
+        if self.allowance.sandbox and not mechanisms and not trusted:
+            raise UnavailableError(
+                "this machine's kernel offers no sandbox, so the entry's code was not run. "
+                "If you trust it, or can throw the machine away, add --no-sandbox"
+            )
 
     # Collecting
 
@@ -202,11 +215,11 @@ class Judge:
 def _entries(chosen: str | None) -> list[Entry]:
     try:
         shipped = layout.shipped_entries().values()
-        given = shipped if chosen is None else [layout.locate(Path(chosen).expanduser())]
+        given = shipped if chosen is None else [tracks.locate(Path(chosen).expanduser())]
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
     return [
-        Entry(folder, track, Judgement(Result(folder.name, folder.name)))
+        Entry(folder, track, Judgement(Result(folder.name, folder.name, track=track.name)))
         for folder in map(Path.resolve, given)
         if (track := tracks.track_of(folder))
     ]

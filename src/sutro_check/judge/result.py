@@ -90,11 +90,46 @@ class Evidence(msgspec.Struct):
     software: dict[str, str]
 
 
+class TimedRun(msgspec.Struct):
+    """A run of the A100 track on a card, with its figures worked out from its record."""
+
+    file: str
+    origin: Literal["here", "official", "sutro-check"]
+    """This session made it, or else the entry stores it and this is who it says made it."""
+    card: str
+    sandboxed: bool
+    correct: int
+    score_ms: float | None
+    """None if the run failed."""
+    energy_mj: float | None = None
+    why_no_energy: str = ""
+
+
+class A100Findings(msgspec.Struct):
+    """What only an entry to the A100 track has."""
+
+    file: str
+    function: str | None
+    difficulty: int
+    flags: list[str] = []
+    """What a reviewer should read in the source."""
+    unknown_imports: list[str] = []
+    missing_sets: dict[str, str] = {}
+    """Each data set that this machine lacks, and why."""
+    holdout: str | None = None
+    holdout_accuracy: Accuracy | None = None
+    runs: list[TimedRun] = []
+    other_records: int = 0
+    """How many stored records are of some other source or band."""
+    longest_warm_up_s: float = 0
+
+
 class Result(msgspec.Struct):
     name: str
     folder: str
     """The folder's own name."""
     verdict: Verdict = "incomplete"
+    track: str = "energy"
     contributors: list[str] = []
     tier: str | None = None
     accuracy_target: int | None = None
@@ -115,6 +150,7 @@ class Result(msgspec.Struct):
     implementations: dict[Implementation, Findings] = {}
     grid: Grid | None = None
     gpu: Gpu | None = None
+    a100: A100Findings | None = None
     evidence: Evidence | None = None
     rules: list[Rule] = []
 

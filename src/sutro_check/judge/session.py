@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -23,7 +24,7 @@ class Entry:
     """An entry that the session judges."""
 
     folder: Path
-    track: Track
+    track: Track[Any]
     judgement: Judgement
     reported: dict[BaseException, str] = field(default_factory=dict)
     """Each fault so far, and the rule that reported it."""

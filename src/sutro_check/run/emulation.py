@@ -1,7 +1,10 @@
-"""Runs an entry's `gpu` on the CPU stand-in for CUDA, on a machine that has no card."""
+"""Runs an entry's GPU code on the CPU stand-in for CUDA, on a machine that has no card."""
 
+import pkgutil
 import threading
 import time
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -13,42 +16,58 @@ from sutro_check.run.worker import tasks
 from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.client import Job
 
+_Value = TypeVar("_Value")
 
-class _Reply(msgspec.Struct):
-    outputs: dict[str, np.ndarray] = {}
+
+class _Reply(msgspec.Struct, Generic[_Value]):
+    returned: list[_Value] = []
+    """The task's one result, unless the stand-in could not run it."""
     caveats: list[str] = []
-    cannot_run: str | None = None
+    cannot_run: str = ""
 
 
 class Emulation:
     """One entry's runs on the stand-in. They share a budget of time."""
 
-    def __init__(self, budget_s: float) -> None:
+    def __init__(self, budget_s: float, function: str = "gpu()") -> None:
         self.runs = 0
         self.caveats: set[str] = set()
         """What the runs did that a card may round differently."""
-        self._budget_s, self._spent_s = budget_s, 0.0
+        self._budget_s, self._spent_s, self._function = budget_s, 0.0, function
         self._lock = threading.Lock()
 
     def run(self, job: Job, inputs: list[Array], counted: bool = True) -> Outputs:
+        """One run of `gpu`."""
+        arrays = dict[str, np.ndarray]
+        outputs: Outputs = self.call(job, tasks.run_gpu, arrays, inputs=inputs, device="cuda")
+        if counted:
+            self.count_run()
+        return outputs
+
+    def count_run(self) -> None:
+        with self._lock:
+            self.runs += 1
+
+    def call(self, job: Job, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
+        """As `job.call`, with the stand-in installed in the job's process."""
         if self._spent_s > self._budget_s:
             raise NotCheckedError(
                 f"the stand-in for CUDA used its budget of {self._budget_s:g} s on "
-                f"{self.runs:,} runs of gpu(); it grows with --time-limit"
+                f"{self.runs:,} runs of {self._function}; it grows with --time-limit"
             )
-        began = time.monotonic()
+        began, name = time.monotonic(), f"{task.__module__}:{task.__name__}"
         try:
-            reply: _Reply = job.call(run_on_the_stand_in, _Reply, inputs=inputs)
+            expected = cast(Any, _Reply)[returns]
+            reply = job.call(call_on_the_stand_in, expected, name=name, arguments=arguments)
         except LimitError as error:  # a card may be thousands of times faster
             reason = str(error).partition("\n")[0].rstrip(":")
             raise NotCheckedError(f"on the stand-in for CUDA, {reason}") from None
-        if reply.cannot_run:
+        if not reply.returned:
             raise NotCheckedError(reply.cannot_run[:500])
         with self._lock:
             self._spent_s += time.monotonic() - began
-            self.runs += counted
             self.caveats.update(f"{caveat:.200}" for caveat in reply.caveats[:10])
-        return reply.outputs
+        return reply.returned[0]
 
     def doubt(self) -> str | None:
         """Why a card's bits may differ from the stand-in's. None if they can't."""
@@ -57,11 +76,13 @@ class Emulation:
         return f"the stand-in for CUDA can't vouch for {', or '.join(sorted(self.caveats)[:3])}"
 
 
-def run_on_the_stand_in(learner: Learner, inputs: list[Array]) -> _Reply:
+def call_on_the_stand_in(learner: Learner, name: str, arguments: dict[str, Any]) -> _Reply[Any]:
     """A worker task: it runs in the learner's process."""
-    standin.install()
+    if not learner.state.get("emulated"):
+        standin.install()
+        learner.state["emulated"] = True
     try:
-        return _Reply(tasks.run_gpu(learner, inputs, "cuda"), standin.caveats())
+        return _Reply([pkgutil.resolve_name(name)(learner, **arguments)], standin.caveats())
     except Exception as error:
         if reason := standin.why_not_checked(error):
             return _Reply(cannot_run=reason)

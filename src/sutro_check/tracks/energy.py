@@ -6,6 +6,8 @@ from sutro_check.data.draws import Draw, draw
 from sutro_check.tiers import TIERS, Tier
 from sutro_check.tracks.track import Track
 
+_MANIFEST = "submission.toml"
+
 
 def _declared_draws(tier: Tier, seeds: Sequence[int]) -> list[Draw]:
     return [draw(tier, seed) for seed in seeds] if tier.seeded else [draw(tier)]
@@ -13,7 +15,8 @@ def _declared_draws(tier: Tier, seeds: Sequence[int]) -> list[Draw]:
 
 ENERGY = Track(
     name="energy",
-    entry_file="submission.toml",
+    entry_file=_MANIFEST,
+    holds=lambda entry: (entry / _MANIFEST).exists(),
     tiers=tuple(TIERS.values()),
     draws=_declared_draws,
     stages=(

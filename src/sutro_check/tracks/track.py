@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar
 
-from sutro_check.data.draws import Draw
 from sutro_check.tiers import Tier
+
+_Draw = TypeVar("_Draw")
 
 
 class Cost(Protocol):
@@ -18,14 +20,16 @@ class Cost(Protocol):
 
 
 @dataclass(frozen=True)
-class Track:
+class Track(Generic[_Draw]):
     name: str
     entry_file: str
-    """A folder that holds a file of this name is an entry to the track."""
+    """The file by which an entry's folder is usually known."""
+    holds: Callable[[Path], bool]
+    """Whether a path is an entry to the track."""
     tiers: tuple[Tier, ...]
     """The sizes of its tasks, each with its targets and its limits."""
-    draws: Callable[[Tier, Sequence[int]], list[Draw]]
-    """Makes the draws that an entry is scored on, from its seeds."""
+    draws: Callable[[Tier, Sequence[int]], list[_Draw]]
+    """Makes the draws that some seeds give."""
     stages: tuple[str, ...]
     """Its rule files, in the order that they run. A cause is reported before its effects."""
     rank_key: Callable[[Cost], tuple[float, ...]]

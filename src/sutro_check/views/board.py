@@ -8,6 +8,7 @@ from sutro_check.judge.result import Grid, Result
 from sutro_check.tiers import Tier
 from sutro_check.tracks import ENERGY
 from sutro_check.views import facts, terminal
+from sutro_check.views.a100 import board as a100_board
 from sutro_check.views.published import RECORDS
 from sutro_check.views.text import DASH, Table, markdown, table, two_figures
 
@@ -33,7 +34,8 @@ class _Line:
 def sections(results: Sequence[Result]) -> Iterator[tuple[str, Table]]:
     """Titles and tables, with each passing entry under every target that it holds."""
     passed = [result for result in results if result.verdict == "pass"]
-    for tier in ENERGY.tiers:
+    only_a100 = bool(results) and all(result.track != ENERGY.name for result in results)
+    for tier in () if only_a100 else ENERGY.tiers:
         for target in reversed(tier.targets):
             for pretrained in (False, True):
                 entries = [r for r in passed if (r.tier, r.pretrained) == (tier.name, pretrained)]
@@ -43,6 +45,7 @@ def sections(results: Sequence[Result]) -> Iterator[tuple[str, Table]]:
                 title = f"{tier.name.capitalize()} tier, {target}%{', pretrained' * pretrained}"
                 for kind in sorted(contests, key=lambda kind: (not _on_the_grid(kind), kind)):
                     yield f"{title}: {kind}", _ranking(kind, contests[kind])
+    yield from a100_board.sections(passed)
     unranked = [[r.name, facts.verdict(r)] for r in results if r.verdict != "pass"]
     unranked += [
         [r.name, f"GPU figure: {facts.gpu_cost(r.gpu)}"]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sutro_check import gridmodel
+from sutro_check.a100.chances import Sample
 from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
 from sutro_check.evidence import chain
@@ -18,6 +19,7 @@ from sutro_check.judge.result import Judgement, Result, as_json
 from sutro_check.submission import report_files
 from sutro_check.submission.folder import PROGRAM_FILES
 from sutro_check.views import report, upstream
+from sutro_check.views.a100 import report as a100_report
 from sutro_check.views.report import REPORT, RESULT, SCORE
 
 GZIP_ABOVE_BYTES = 1 << 20
@@ -45,17 +47,32 @@ def require_free(entry: Path, out: Path) -> None:
 
 def write(judgement: Judgement, entry: Path, out: Path) -> Path:
     """Returns the path of the report itself."""
-    result, own, earlier = judgement.result, _own(entry, out), _earlier_report(entry, out)
+    result, own = judgement.result, _own(entry, out)
     files, program, reads = _grid_files(judgement, own)
     predictions = _predictions(entry) if result.accuracy and result.evidence else {}
     attached = report.Attachments(program, reads, bool(predictions), _method(entry))
     files |= predictions | {
         RESULT: as_json([result]),
         REPORT: report.render(result, attached).encode(),
-        "row.md": f"{upstream.row(result, _link(result, entry, out))}\n".encode(),
+        "row.md": f"{upstream.row(result, _link(result.folder, entry, out))}\n".encode(),
         "submission.json": _json(upstream.submission(result, REPORT, SCORE, RESULT)),
     }
-    files = {name: content for name, content in files.items() if name not in own}
+    return _replace({name: files[name] for name in files if name not in own}, entry, out)
+
+
+def write_a100(result: Result, sample: Sample | None, entry: Path, out: Path) -> Path:
+    """As `write`, for the A100 track. `entry` is the folder that the entry's file is in."""
+    folder = entry.resolve().name
+    files = {
+        RESULT: as_json([result]),
+        REPORT: a100_report.render(result, sample, _method(entry)).encode(),
+        "row.md": f"{a100_report.row(result, folder, _link(folder, entry, out))}\n".encode(),
+    }
+    return _replace(files, entry, out)
+
+
+def _replace(files: dict[str, bytes], entry: Path, out: Path) -> Path:
+    earlier = _earlier_report(entry, out)
     # Every file is listed for as long as it exists, so a crash can't turn one into source.
     write_atomically(out / report_files.LIST, report_files.listing({*earlier, *files}))
     for name in earlier - {*files, report_files.LIST}:
@@ -129,11 +146,11 @@ def _method(entry: Path) -> str:
     return readme.read_text("utf-8-sig", errors="replace").strip()
 
 
-def _link(result: Result, entry: Path, out: Path) -> str:
-    """The report's path from upstream's README, once the entry is in `mnist/submissions/`."""
+def _link(folder: str, entry: Path, out: Path) -> str:
+    """The report's path from upstream's README, once the entry is in its `submissions/`."""
     entry, out = entry.resolve(), out.resolve()
     within = out.relative_to(entry) if out.is_relative_to(entry) else os.curdir
-    return Path("submissions", result.folder, within, REPORT).as_posix()
+    return Path("submissions", folder, within, REPORT).as_posix()
 
 
 def _json(content: object) -> bytes:

@@ -1,12 +1,42 @@
 """The sentences and rows that the terminal and Markdown both show, as plain text."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 
 from sutro_check.base.accuracy import Accuracy, Chance
 from sutro_check.judge.result import Gpu, Grid, Result
 from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
 from sutro_check.tiers import TIERS
 from sutro_check.views.text import DASH, Table, two_figures
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """All that is shown of a result, besides its name, its rules and its verdict."""
+
+    task: str
+    draws: Table = ([], [])
+    tables: list[Table] = field(default_factory=list)
+    accuracy: str = ""
+    costs: dict[str, str] = field(default_factory=dict)
+    conditions: list[tuple[str, str]] = field(default_factory=list)
+
+    @property
+    def labelled(self) -> list[tuple[str, str]]:
+        return [*self.costs.items(), *self.conditions]
+
+
+def sheet(result: Result) -> Sheet:
+    """For the energy track."""
+    accuracy = f"{result.accuracy} by {first_implementation(result)}, {margin(result)}"
+    return Sheet(
+        task(result),
+        draws(result),
+        [implementations(result), beyond_the_declared_draws(result)],
+        accuracy if result.accuracy else "",
+        costs(result),
+        conditions(result),
+    )
 
 
 def verdict(result: Result) -> str:
@@ -96,7 +126,7 @@ def conditions(result: Result) -> list[tuple[str, str]]:
         if findings.unchecked and not any(findings.unchecked in reason for reason in reasons):
             reasons.append(findings.unchecked)
         if missing := ", ".join(findings.arrays_missing)[:200]:
-            reasons.append(f"{name} does not return {missing}")
+            found.append(("Not compared", f"{name} does not return {missing}"))
     found += [("Not checked", reason) for reason in dict.fromkeys(reasons)]
     if result.evidence and (tries := result.evidence.attempts_with_different_predictions) > 1:
         found.append(("Attempts", f"{tries} with different predictions"))
@@ -106,9 +136,12 @@ def conditions(result: Result) -> list[tuple[str, str]]:
 def margin(result: Result) -> str:
     if result.accuracy is None or result.accuracy_target is None:
         return DASH
-    required = result.accuracy.required(result.accuracy_target)
-    surplus = result.accuracy.correct - required
-    return f"{abs(surplus):,} {'short of' if surplus < 0 else 'over'} the {required:,} required"
+    return surplus(result.accuracy.correct, result.accuracy.required(result.accuracy_target))
+
+
+def surplus(correct: int, required: int) -> str:
+    side = "short of" if correct < required else "over"
+    return f"{abs(correct - required):,} {side} the {required:,} required"
 
 
 def rule_counts(result: Result) -> str:
@@ -210,13 +243,13 @@ def chances(result: Result) -> Table:
         [
             f"{target}%" + " (declared)" * (target == result.accuracy_target),
             f"{pilot.mean_percent - target:+.2f} pp",
-            _chance(pilot.chance_of_meeting(target, tier.draws)),
+            chance_in_words(pilot.chance_of_meeting(target, tier.draws)),
         ]
         for target in tier.targets
     ]
 
 
-def _chance(chance: Chance | None) -> str:
+def chance_in_words(chance: Chance | None) -> str:
     """An estimate from a sample is never certain."""
     if chance is None:
         return DASH

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from sutro_check.judge.result import Result, Rule
-from sutro_check.views import facts
+from sutro_check.views import facts, sheets
 from sutro_check.views.text import lines, printable
 
 _TAGS = {"passed": None, "failed": "failure", "incomplete": "error"}
@@ -18,7 +18,7 @@ def render(results: Sequence[Result]) -> bytes:
             rules = [*rules, Rule("verdict", "incomplete", facts.verdict(result))]
         suite = SubElement(root, "testsuite", name=name, tests=str(len(rules)))
         properties = SubElement(suite, "properties")
-        for label, fact in [*facts.costs(result).items(), *facts.conditions(result)]:
+        for label, fact in sheets.of(result).labelled:
             SubElement(properties, "property", name=label, value=printable(fact))
         for rule in rules:
             case = SubElement(suite, "testcase", classname=name, name=rule.id)

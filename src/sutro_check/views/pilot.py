@@ -13,7 +13,9 @@ from sutro_check.views.text import DASH, lines
 
 def show(pilot: Pilot) -> None:
     out, result = terminal.console(), pilot.result
-    terminal.print_title(out, f"{'Entry':<11}{result.name}, {facts.task(result)}")
+    terminal.print_title(
+        out, f"{'Entry':<{terminal.LABEL_WIDTH}}{result.name}, {facts.task(result)}"
+    )
     terminal.print_fact(out, "Accuracy", _on_draws(result.pilot))
     if result.grid:
         earned = _on_draws(result.implementations["grid"].pilot_accuracy)
@@ -38,7 +40,7 @@ def show_side_by_side(pilots: Mapping[str, Pilot]) -> None:
     results = {setting: pilot.result for setting, pilot in pilots.items()}
     first = next(iter(results.values()))
     out = terminal.console()
-    terminal.print_title(out, f"{'Entry':<11}{first.name}, {facts.task(first)}")
+    terminal.print_title(out, f"{'Entry':<{terminal.LABEL_WIDTH}}{first.name}, {facts.task(first)}")
     heading = ["Setting", "Accuracy", "Against the first", "Chance of passing", "Grid"]
     rows = [
         [

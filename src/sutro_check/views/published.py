@@ -74,3 +74,12 @@ RECORDS = (
         Figure(99.06, 29_709.3, 287.58),
     ),
 )
+
+A100_RECORDS = {
+    1: ("pull request 121", 1.628, 60),
+    2: ("pull request 136", 2.924, 172),
+    3: ("pull request 137", 3.511, 359),
+    4: ("pull request 142", 22.070, 2_259),
+    5: ("pull request 143", 226.862, 30_157),
+}
+"""From the folder mnist-a100/, by difficulty: the fastest entry, its ms and its mJ."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sutro_check.judge.result import Result
-from sutro_check.views import facts
+from sutro_check.views import facts, sheets
 from sutro_check.views.text import DASH, fenced, markdown, table
 
 
@@ -22,9 +22,9 @@ def render(results: Sequence[Result], skipped: Sequence[Path] = ()) -> bytes:
 
 def findings(result: Result) -> list[str]:
     """What each implementation got, and the conditions under which the entry was judged."""
-    tables = facts.implementations(result), facts.beyond_the_declared_draws(result)
-    conditions = (f"- {label}: {markdown(text)}" for label, text in facts.conditions(result))
-    return [*(table(each) for each in tables if each[1]), "\n".join(conditions)]
+    sheet = sheets.of(result)
+    conditions = (f"- {label}: {markdown(text)}" for label, text in sheet.conditions)
+    return [*(table(each) for each in sheet.tables if each[1]), "\n".join(conditions)]
 
 
 def problems(result: Result) -> list[str]:
@@ -35,11 +35,11 @@ def problems(result: Result) -> list[str]:
 
 
 def _row(result: Result) -> list[str]:
-    costs, first = facts.costs(result), facts.first_implementation(result)
-    grid = f"{costs['Grid']}; upstream: {costs['Upstream']}" if result.grid else DASH
+    sheet = sheets.of(result)
+    costs = sheet.costs
     return [
-        *(result.name, result.folder, facts.verdict(result), facts.task(result) or DASH),
-        f"{result.accuracy} by {first}" if result.accuracy else DASH,
-        grid,
+        *(result.name, result.folder, facts.verdict(result), sheet.task or DASH),
+        sheet.accuracy or DASH,
+        f"{costs['Grid']}; upstream: {costs['Upstream']}" if result.grid else DASH,
         costs.get("GPU", "not measured" if "gpu" in result.implementations else DASH),
     ]

@@ -6,9 +6,10 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from sutro_check.judge.result import Gpu, Result
-from sutro_check.views import facts
+from sutro_check.views import facts, sheets
 from sutro_check.views.text import Table, lines, printable
 
+LABEL_WIDTH = 13
 _COLOURS = {"pass": "green", "fail": "red", "failed": "red", "incomplete": "yellow"}
 _NEVER_FOLDED = ("Implementation",)
 """Columns whose heading is one long word, and wider than any of their cells."""
@@ -19,16 +20,14 @@ def console(stderr: bool = False) -> Console:
 
 
 def show_judgement(result: Result) -> None:
-    out = console()
-    title = ", ".join(filter(None, [result.name, facts.task(result)]))
-    print_title(out, f"{'Entry':<11}{title}")
-    print_table(out, facts.draws(result))
-    print_table(out, facts.implementations(result))
-    print_table(out, facts.beyond_the_declared_draws(result))
-    if result.accuracy:
-        whose = facts.first_implementation(result)
-        print_fact(out, "Accuracy", f"{result.accuracy} by {whose}, {facts.margin(result)}")
-    for label, text in [*facts.costs(result).items(), *facts.conditions(result)]:
+    out, sheet = console(), sheets.of(result)
+    title = ", ".join(filter(None, [result.name, sheet.task]))
+    print_title(out, f"{'Entry':<{LABEL_WIDTH}}{title}")
+    for content in (sheet.draws, *sheet.tables):
+        print_table(out, content)
+    if sheet.accuracy:
+        print_fact(out, "Accuracy", sheet.accuracy)
+    for label, text in sheet.labelled:
         print_fact(out, label, text)
     print_fact(out, "Rules", facts.rule_counts(result))
     for rule in result.having("failed", "incomplete"):
@@ -39,7 +38,9 @@ def show_judgement(result: Result) -> None:
         out.print("\n".join(f"  │ {line}" for line in lines(rule.message)))
     style = f"bold {_COLOURS[result.verdict]}"
     out.print(
-        Text.assemble("\n", (f"{'Verdict':<11}", "bold"), (facts.verdict(result), style), "\n")
+        Text.assemble(
+            "\n", (f"{'Verdict':<{LABEL_WIDTH}}", "bold"), (facts.verdict(result), style), "\n"
+        )
     )
 
 
@@ -70,4 +71,4 @@ def print_title(out: Console, title: str) -> None:
 
 
 def print_fact(out: Console, label: str, text: str) -> None:
-    out.print(Text.assemble((f"{label:<10} ", "bold"), printable(text)))
+    out.print(Text.assemble((f"{label:<{LABEL_WIDTH - 1}} ", "bold"), printable(text)))

@@ -20,6 +20,7 @@ from sutro_check.base.files import (
     numba_folder,
     remove_folder,
 )
+from sutro_check.data import mnist
 from sutro_check.errors import UnavailableError
 from sutro_check.run.limits import Allowance, Limits
 from sutro_check.run.worker import caches, child, preload
@@ -89,7 +90,7 @@ class Worker:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must not stop it before it has cleaned up
             )
-            data = [cache_folder(), Path(os.environ.get("SUTRO_MNIST_DIR") or cache_folder())]
+            data = mnist.folders()
             readable = [numba_folder(), *([self._packages] if self._packages else [])]
             start = Start(allowance.sandbox, *map(_absolute, (data, hidden, readable)))
             wire.send(self._channel, start)

@@ -9,11 +9,13 @@ from typing import Any
 import psutil
 import pytest
 
+from sutro_check.a100.tasks import start
 from sutro_check.energy import tasks
 from sutro_check.run import card
 from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.client import Job
 from sutro_check.run.worker.tasks import run_gpu
+from sutro_check.testing.simulated import a100
 from sutro_check.testing.simulated.board import SENSOR_TERAOPS, UUID, SimulatedBoard
 from sutro_check.testing.simulated.entry import FAULT_VARIABLE
 
@@ -25,7 +27,8 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -
     sensor_jobs: set[Job] = set()
 
     def call(job: Job, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
-        if (task.__module__ == tasks.__name__ or task is run_gpu) and job not in process_ids:
+        uses_cuda = task.__module__ == tasks.__name__ or task in (run_gpu, start)
+        if uses_cuda and job not in process_ids:
             product_s = SENSOR_TERAOPS / board.sensor_teraops_per_s
             process_ids[job] = real_call(
                 job, _enter, int, name=board.name, product_s=product_s, fault=fault
@@ -50,6 +53,7 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -
     board.install(patch)
     patch.setattr(Job, "call", call)
     patch.setattr(Job, "paused", paused)
+    a100.install(patch, board)
     patch.setattr(card, "why_no_card", lambda: None)
     patch.setattr(card, "require_working", lambda allowance: None)
     patch.setattr(card, "identity", lambda: (board.name, UUID))

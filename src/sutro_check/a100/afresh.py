@@ -1,0 +1,51 @@
+"""Whether a call depends on the call before it.
+
+One draw is given to fresh processes, after two kinds of warm-up. An ordinary warm-up is on other
+images. A telling one trains on the draw's own test images, with their true labels. If the entry
+starts afresh, the kind makes no difference, however random the entry is.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from sutro_check.base.arrays import Array
+from sutro_check.data.whitened import Task
+
+ROUNDS = 8
+"""Chance alone sorts so many answers of each kind in a given way once in 12,870 times."""
+
+
+def dependence(
+    answers: Callable[[list[Task]], list[Array]], task: Task, ordinary: Task
+) -> str | None:
+    """How the answers depend on the warm-up, if they do.
+
+    `answers` gives the labels for `task` after each of some warm-ups. Rounds go on only while the
+    two kinds of answer stay wholly apart, so an honest entry seldom needs more than three.
+    """
+    telling = Task(task.test_x, task.test_y, task.train_x, task.train_y)
+    told, untold = list[Array](), list[Array]()
+    for _ in range(ROUNDS):
+        for kind, labels in zip((told, untold), answers([telling, ordinary]), strict=True):
+            kind.append(labels)
+        gain = min(map(task.correct, told)) - max(map(task.correct, untold))
+        between = min(itertools.starmap(_differences, itertools.product(told, untold)))
+        pairs = (*itertools.combinations(told, 2), *itertools.combinations(untold, 2))
+        within = max(itertools.starmap(_differences, pairs), default=0)
+        if gain <= 0 and between <= within:
+            return None
+    if gain > 0:
+        return (
+            f"it gets at least {gain:,} more labels right after a warm-up on the draw's own test "
+            f"images than after an ordinary one, in {ROUNDS} processes of each kind"
+        )
+    return (
+        f"at least {between:,} of its labels change with the warm-up, and at most {within:,} "
+        f"change between processes that had the same warm-up, in {ROUNDS} of each kind"
+    )
+
+
+def _differences(first: Array, second: Array) -> int:
+    return int(np.count_nonzero(first != second))

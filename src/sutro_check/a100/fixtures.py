@@ -1,0 +1,127 @@
+"""What the A100 track's rules are given. conftest.py loads this as a plugin."""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from sutro_check.a100 import flags, records, runs, schedule, scoring, static
+from sutro_check.a100.caller import Caller
+from sutro_check.a100.entry import Entry, load
+from sutro_check.a100.runs import Run
+from sutro_check.base.files import cache_folder
+from sutro_check.data.draws import seeds_from
+from sutro_check.errors import InputError, UnavailableError
+from sutro_check.judge.plugin import Judge
+from sutro_check.judge.result import A100Findings, Findings, Result, TimedRun
+from sutro_check.tracks.a100 import ENTRY_FILE, path_and_function
+
+RUNS_ON_A_CARD = 3
+session_fixture = pytest.fixture(scope="session")
+
+
+@session_fixture
+def a100_entry(pytestconfig: pytest.Config, folder: Path, result: Result) -> Entry:
+    entry = load(folder, pytestconfig.option.difficulty)
+    result.name = entry.path.parent.name if entry.path.name == ENTRY_FILE else result.name
+    result.source_sha256, result.seeds_from = entry.source_sha256, pytestconfig.option.seeds_from
+    result.implementations["gpu"] = Findings("accuracy")
+    result.a100 = A100Findings(entry.path.name, entry.function, entry.difficulty)
+    if isinstance(module := static.parse(entry.source), ast.Module):
+        result.a100.flags = flags.review_flags(module, len(entry.source))
+        result.a100.unknown_imports = flags.unknown_imports(module)
+    return entry
+
+
+@session_fixture
+def a100_findings(a100_entry: Entry, result: Result) -> A100Findings:
+    assert result.a100
+    return result.a100
+
+
+@session_fixture
+def a100_source(a100_entry: Entry) -> None:
+    """As upstream's scorer, the gate never runs a source that breaks the static rules."""
+    if faults := a100_entry.faults():
+        raise InputError("\n".join(faults[:20]))
+
+
+@session_fixture
+def a100_stored(a100_entry: Entry, a100_findings: A100Findings) -> list[records.Stored]:
+    own, others = a100_entry.stored()
+    a100_findings.other_records = len(others)
+    return own
+
+
+@session_fixture
+def a100_caller(
+    judge: Judge, folder: Path, a100_entry: Entry, a100_source: None, result: Result
+) -> Iterator[Caller]:
+    path, _ = path_and_function(folder)
+    with Caller(
+        a100_entry, judge.allowance, judge.progress, [path] if path.is_dir() else []
+    ) as caller:
+        result.sandbox = caller.worker.sandbox
+        judge.require_sandbox(folder, result.sandbox)
+        yield caller
+
+
+@session_fixture
+def a100_runs(
+    pytestconfig: pytest.Config, a100_caller: Caller, a100_findings: A100Findings, result: Result
+) -> list[Run]:
+    """Each run has a split of its own. None follows a run that failed."""
+    caller, findings, done = a100_caller, a100_findings, list[Run]()
+    entry, option = caller.entry, pytestconfig.option
+    findings.missing_sets = schedule.missing_sets()
+    count = option.runs or (1 if caller.emulation else RUNS_ON_A_CARD)
+    keep_in = option.records or cache_folder() / "a100-records" / entry.source_sha256[:12]
+    for number, seed in enumerate(seeds_from(result.seeds_from or entry.source_sha256, count), 1):
+        calls = schedule.of_a_run(seed, findings.missing_sets)
+        if caller.emulation:
+            done.append(run := runs.emulated(caller, calls))
+        else:
+            done.append(run := runs.timed(caller, calls, f"timed run {number} of {count}"))
+            findings.longest_warm_up_s = max([findings.longest_warm_up_s, *run.warm_ups_s])
+            if not isinstance(run.stopped, UnavailableError):
+                record = runs.record_of(run, caller, [*findings.missing_sets])
+                findings.runs.append(timed_run(str(_keep(record, keep_in)), record, here=True))
+        if run.problems(entry.band_bp):
+            break
+    _note_accuracy(done[-1], result, findings, emulated=bool(caller.emulation))
+    return done
+
+
+def timed_run(file: str, record: records.Record, here: bool = False) -> TimedRun:
+    """A record whose figures have been checked, as the result holds it."""
+    mnist, energy = scoring.accuracy(scoring.on_mnist(record.calls)), record.energy or {}
+    reasons = energy.get("problems") or energy.get("reason") or ""
+    passed = record.ranked_ms is not None and not record.problems
+    return TimedRun(
+        file=file,
+        origin="here" if here else "sutro-check" if record.is_ours else "official",
+        card=record.device[:100],
+        sandboxed=record.sandboxed,
+        correct=mnist.correct if mnist else 0,
+        score_ms=record.ranked_ms if passed else None,
+        energy_mj=record.energy_mj if passed else None,
+        why_no_energy=str(reasons[0] if isinstance(reasons, list) else reasons)[:300],
+    )
+
+
+def _keep(record: records.Record, folder: Path) -> Path:
+    try:
+        return records.write(record, folder)
+    except OSError as error:
+        raise UnavailableError(
+            f"the run's record can't be written in {folder} ({error.strerror}): give --records"
+        ) from None
+
+
+def _note_accuracy(run: Run, result: Result, findings: A100Findings, emulated: bool) -> None:
+    gpu = result.implementations["gpu"]
+    result.accuracy = gpu.accuracy = scoring.accuracy(scoring.on_mnist(run.calls))
+    gpu.emulated = emulated and bool(run.calls)
+    findings.holdout = run.schedule.holdout
+    findings.holdout_accuracy = scoring.accuracy(scoring.on_the_holdout(run.calls))

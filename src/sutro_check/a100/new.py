@@ -1,0 +1,15 @@
+"""Starts an entry from the template."""
+
+from pathlib import Path
+
+from sutro_check.submission import source
+from sutro_check.submission.new import require_empty
+from sutro_check.tracks.a100 import ENTRY_FILE
+
+
+def create(folder: Path, difficulty: int) -> None:
+    """The file names its own function and difficulty, in its call to `mnist.score`."""
+    require_empty(folder)
+    template = Path(__file__).with_name("template.py.txt").read_bytes()
+    code = template.replace(b"difficulty=1", f"difficulty={difficulty}".encode())
+    source.write({ENTRY_FILE: code}, folder)

@@ -1,0 +1,38 @@
+"""Tries an entry on many splits. It is quicker than a run, as one process makes many calls."""
+
+import itertools
+
+from sutro_check.a100.caller import Caller, now_s
+from sutro_check.a100.chances import Sample
+from sutro_check.base.arrays import Array, Ints
+from sutro_check.data import whitened
+from sutro_check.errors import InputError, LearnerError
+from sutro_check.tracks.a100 import A100, TIER
+
+SPLITS, LEAST_SPLITS, BUDGET_S = 64, 4, 60
+
+
+def sample(caller: Caller, splits: int | None = None) -> Sample:
+    """On the splits of seeds 1, 2, 3, …: so many, or else as many as the budget has time for."""
+    if splits is not None and splits < 2:
+        raise InputError("a spread needs at least 2 draws")
+    if faults := caller.entry.faults():
+        raise LearnerError("\n".join(["the source breaks the static rules:", *faults]))
+    most, seeds, done = splits or SPLITS, itertools.count(1), dict[int, tuple[Ints, Array]]()
+    warm_up, until_s = whitened.draw("mnist", 0).task(), now_s() + BUDGET_S
+
+    def has_time() -> bool:
+        return bool(splits) or len(done) < LEAST_SPLITS or now_s() < until_s
+
+    def keep_calling(_: int) -> None:
+        with caller.warmed_up(f"{caller.entry.function}() on a pilot draw", warm_up) as process:
+            while has_time() and (seed := next(seeds)) <= most:
+                [draw] = A100.draws(TIER, [seed])
+                task = draw.task()
+                done[seed] = draw.test_rows, process.call(task).labels != task.test_y
+                caller.progress("pilot splits", len(done), most)
+
+    with caller.ready():
+        list(caller.each("pilot splits", keep_calling, range(min(caller.at_once, most))))
+    test_rows, wrong = zip(*(done[seed] for seed in sorted(done)), strict=True)
+    return Sample.of(test_rows, wrong)

@@ -1,0 +1,210 @@
+"""A run's record, in upstream's format. Every figure in a stored one is worked out again.
+
+A record has no signature, so this shows that it agrees with itself and with the source. Only a
+run on a card can show that it is true.
+"""
+
+import importlib.metadata
+import itertools
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sutro_check.a100 import scoring, windows
+from sutro_check.a100.scoring import Call
+from sutro_check.base.files import write_atomically
+from sutro_check.errors import InputError
+
+SCORER = "mnist-a100/1.2.0"
+OURS = "sutro-check"
+"""Our records' versions start with this, and `report` keeps them in evidence/ under this name."""
+MAX_FILES, MAX_BYTES = 500, 16 << 20
+_FILE_NAME = re.compile(r"run-\d+\.json")
+
+
+class Record(msgspec.Struct, frozen=True):
+    version: str
+    file: str
+    function: str
+    source_sha256: str
+    band_bp: int
+    sandboxed: bool
+    holdout: str | None
+    device: str = ""
+    torch: str = ""
+    calls: list[Call] = []
+    problems: list[str] = []
+    summary: str = ""
+    ranked_ms: float | None = None
+    energy: dict[str, Any] | None = None
+
+    @property
+    def is_ours(self) -> bool:
+        return self.version.startswith(f"{OURS}/")
+
+    @property
+    def energy_mj(self) -> float | None:
+        figure: float | None = (self.energy or {}).get("mj_per_call")
+        return figure
+
+
+class _Wrapped(msgspec.Struct):
+    """What upstream's runner stores. Its scorer alone stores the bare record."""
+
+    returncode: int
+    stdout: str = ""
+    stderr: str = ""
+    record: Record | None = None
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    """The file's path, from the entry's folder."""
+    returncode: int
+    record: Record | None
+    """None if the scorer stopped before it had anything to record."""
+
+    @property
+    def folder(self) -> str:
+        return self.name.rpartition("/")[0]
+
+    @property
+    def is_claim(self) -> bool:
+        """Whether it lies where upstream keeps the runs that qualify an entry."""
+        return bool(re.fullmatch(r"evidence(/official|/reviewer[^/]*)?", self.folder))
+
+    @property
+    def failure(self) -> str | None:
+        """Why the run did not pass, by its own account."""
+        if self.record and self.record.problems:
+            return self.record.problems[0]
+        if self.returncode or not self.record or self.record.ranked_ms is None:
+            return f"the scorer exited with {self.returncode}, and gave no score"
+        return None
+
+
+def read(folder: Path) -> list[Stored]:
+    """Each evidence/**/run-N.json. Damaged ones matter only where the entry's claim is."""
+    paths = sorted(p for p in folder.glob("evidence/**/run-*.json") if _FILE_NAME.fullmatch(p.name))
+    if len(paths) > MAX_FILES:
+        raise InputError(f"evidence holds more than the limit of {MAX_FILES} records")
+    found = []
+    for path in paths:
+        name = path.relative_to(folder).as_posix()
+        try:
+            found.append(Stored(name, *_decode(path, folder)))
+        except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
+            if Stored(name, 0, None).is_claim:
+                raise InputError(f"{name} is not a record of the scorer's: {error}") from None
+    return found
+
+
+def _decode(path: Path, folder: Path) -> tuple[int, Record | None]:
+    if not (path.resolve().is_relative_to(folder.resolve()) and path.is_file()):
+        raise ValueError("it is a special file, or a link out of the folder")
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+    content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    if "returncode" in content:
+        wrapped = msgspec.convert(content, _Wrapped)
+        return wrapped.returncode, wrapped.record
+    record = msgspec.convert(content, Record)
+    return int(bool(record.problems)), record
+
+
+def write(record: Record, folder: Path) -> Path:
+    """Add the next run-N.json to a folder. No earlier run is ever replaced."""
+    paths = (folder / f"run-{number}.json" for number in itertools.count(1))
+    path = next(path for path in paths if not path.exists())
+    printed = "".join(f"{line}\n" for line in (record.version, record.summary, *record.problems))
+    wrapped = _Wrapped(int(bool(record.problems)), printed, "", record)
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(wrapped), indent=1) + b"\n")
+    return path
+
+
+def our_version(missing_sets: list[str]) -> str:
+    lacking = f", without {' and '.join(missing_sets)}" if missing_sets else ""
+    release = importlib.metadata.version("sutro-check")
+    return f"{OURS}/{release} (not an official run: the procedure of {SCORER}{lacking})"
+
+
+def mismatches(stored: Stored, source_sha256: str, function: str, band_bp: int) -> list[str]:
+    """How a record differs from one of a sandboxed run of this entry. The file may be renamed."""
+    if not (record := stored.record):
+        return []
+    official = record.version.startswith(f"{SCORER} (")
+    found = {
+        f"its source has the SHA-256 {record.source_sha256:.12}…, and this file has "
+        f"{source_sha256:.12}…": record.source_sha256 != source_sha256,
+        f"it ran {record.function:.80}(), not {function}()": record.function != function,
+        f"its band is {record.band_bp} basis points, not {band_bp}": record.band_bp != band_bp,
+        f"its version is {record.version!r:.80}, not {SCORER}": not (
+            official or (record.is_ours and not stored.is_claim)
+        ),
+        "it ran with no sandbox": stored.is_claim and not record.sandboxed,
+    }
+    return [mismatch for mismatch, applies in found.items() if applies]
+
+
+def miscalculations(record: Record) -> list[str]:
+    """Where a record's verdict, score or energy does not follow from its calls and windows."""
+    if record.ranked_ms is None:
+        return []  # it claims nothing
+    counts = [
+        sum(call.dataset == name for call in record.calls) for name in ("mnist", record.holdout)
+    ]
+    if counts != [scoring.MNIST_CALLS, scoring.HOLDOUT_CALLS] or sum(counts) != len(record.calls):
+        return [f"it lacks {scoring.MNIST_CALLS} MNIST and {scoring.HOLDOUT_CALLS} hold-out calls"]
+    if problems := scoring.problems(record.calls, record.band_bp):
+        return [f"it has a score, but {problem}" for problem in problems]
+    return [
+        *_differences(
+            {"ranked_ms": record.ranked_ms}, {"ranked_ms": scoring.score_ms(record.calls)}
+        ),
+        *_energy_miscalculations(record),
+    ]
+
+
+class _Device(msgspec.Struct):
+    name: str | None
+
+
+class _Readings(msgspec.Struct):
+    windows: list[windows.Window]
+    device: _Device
+
+
+def _energy_miscalculations(record: Record) -> list[str]:
+    if record.energy is None or record.energy_mj is None:
+        return []
+    try:
+        readings = msgspec.convert(record.energy, _Readings)
+    except msgspec.ValidationError as error:
+        return [f"it has an energy, but not the readings for it: {error}"]
+    if fault := windows.malformed(readings.windows):
+        return [fault]
+    card, timed_ms = readings.device.name or record.device, scoring.median_mnist_ms(record.calls)
+    figures = windows.figures(readings.windows, card, record.band_bp, timed_ms)
+    if figures["problems"]:
+        return [f"it has an energy, but {problem}" for problem in figures["problems"]]
+    return _differences(record.energy, figures)
+
+
+def _differences(stated: dict[str, Any], found: dict[str, Any]) -> list[str]:
+    """Floats get a tolerance, as Python 3.12 changed how `sum` rounds."""
+    return [
+        f"its {name} is {stated.get(name)!r:.40}, and its readings give {value:.10g}"
+        for name, value in found.items()
+        if isinstance(value, int | float) and not _is_close(stated.get(name), value)
+    ]
+
+
+def _is_close(stated: object, value: float) -> bool:
+    if not isinstance(stated, int | float) or abs(stated) > 1e300:
+        return False
+    return math.isclose(stated, value, rel_tol=1e-9, abs_tol=1e-6)

@@ -1,0 +1,134 @@
+"""Stored records: which speak for an entry, and whether they hold."""
+
+import json
+import shutil
+
+import pytest
+
+from sutro_check.a100 import records
+from sutro_check.a100.entry import load
+from sutro_check.errors import InputError
+from sutro_check.testing.a100 import Evidence, make_entry
+from sutro_check.testing.entries import faults, gate
+
+
+def findings(folder):
+    entry = load(folder)
+    return [
+        finding
+        for stored in entry.stored()[0]
+        for finding in (
+            *records.mismatches(stored, entry.source_sha256, entry.function, entry.band_bp),
+            *(records.miscalculations(stored.record) if stored.record else []),
+            *([stored.failure] if stored.failure else []),
+        )
+    ]
+
+
+def setting(*path):
+    """An edit that sets one value of the record. The last argument is the value."""
+
+    def edit(document):
+        place = document["record"]
+        for key in path[:-2]:
+            place = place[key]
+        place[path[-2]] = path[-1]
+
+    return edit
+
+
+EDITS = {
+    "SHA-256 000": setting("source_sha256", "0" * 64),
+    "it ran other()": setting("function", "other"),
+    "band is 600": setting("band_bp", 600),
+    "mnist-a100/1.1.0": setting("version", "mnist-a100/1.1.0 (older)"),
+    "its version is 'sutro-check/": setting("version", records.our_version([])),
+    "no sandbox": setting("sandboxed", False),
+    "11 MNIST and 4": lambda document: document["record"]["calls"].pop(),
+    "and 4 hold-out": setting("holdout", "fashion"),
+    "a score, but each MNIST draw": setting("calls", 0, "correct", 9_000),
+    "a score, but call 2": setting("calls", 1, "parent_ms", 99),
+    "ranked_ms is 9.99, and its readings give 10": setting("ranked_ms", 9.99),
+    "mj_per_call is 900": setting("energy", "mj_per_call", 900),
+    "mj_per_call is 'few'": setting("energy", "mj_per_call", "few"),
+    "idle_w is 70": setting("energy", "idle_w", 70),
+    "an energy, but the card was busy": setting("energy", "windows", 4, "utilization_max", 9),
+    "lasted 2 s": setting("energy", "windows", 5, "seconds", 2),
+    "a time and a count": setting("energy", "windows", 5, "calls", 200),
+    "windows are not": setting("energy", "windows", []),
+    "not the readings": setting("energy", "windows", 0, "seconds", 0),
+    "64 short": setting("problems", ["64 short"]),
+    "exited with 1": lambda document: document.update(returncode=1, record=None),
+}
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("words", EDITS)
+def test_each_false_record_is_found(words, tmp_path):
+    Evidence(make_entry(tmp_path)).add(edit=EDITS[words])
+    [finding] = findings(tmp_path)
+    assert words in finding
+
+
+@pytest.mark.fast
+def test_honest_records_hold_in_each_of_their_forms(tmp_path):
+    evidence = Evidence(make_entry(tmp_path))
+    evidence.add()
+    evidence.add(edit=setting("ranked_ms", 10 + 1e-14))
+    evidence.add(edit=setting("energy", {"mj_per_call": None, "reason": "no NVML"}))
+    evidence.add(edit=setting("energy", "windows", 0, "contexts", None))
+    bare = evidence.add(edit=lambda document: document["record"].pop("energy"))
+    bare.write_text(json.dumps(json.loads(bare.read_text())["record"]))
+    assert len(load(tmp_path).stored()[0]) == 5
+    assert findings(tmp_path) == []
+
+
+@pytest.mark.fast
+def test_records_of_baselines_and_of_other_entries_are_left_alone(tmp_path):
+    Evidence(make_entry(tmp_path)).add()
+    shutil.copy(tmp_path / "submission.py", tmp_path / "other.py")
+    make_entry(tmp_path, "return y")
+    Evidence(tmp_path, "evidence/baseline").add(edit=setting("source_sha256", "0"))
+    Evidence(tmp_path, "evidence/harder").add(edit=setting("band_bp", 340))
+    Evidence(tmp_path, "evidence/reviewer-20261101").add()
+    (tmp_path / "evidence/baseline/run-2.json").write_text("[]")
+    own, others = load(tmp_path).stored()
+    assert ([each.folder for each in own], len(others)) == (["evidence/reviewer-20261101"], 3)
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("content", ["", "[]", '{"version": 1}', '{"a":' + "[" * 100_000, None])
+def test_a_damaged_record_is_named(content, tmp_path):
+    path = Evidence(folder := make_entry(tmp_path / "entry")).add()
+    if content is None:
+        path.symlink_to(path.rename(tmp_path / "outside.json"))
+    else:
+        path.write_text(content)
+    with pytest.raises(InputError, match=r"evidence/official/run-1\.json is not a record"):
+        load(folder).stored()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("stored_records_are_of_this_entry", "SHA-256 000"),
+        ("stored_figures_follow_from_their_readings", "mj_per_call is 900"),
+        ("stored_official_runs_each_passed", "64 short"),
+        (None, None),
+    ],
+)
+def test_the_gate_checks_records_with_no_data(rule, words, tmp_path):
+    evidence = Evidence(make_entry(tmp_path / "entry"))
+    for edit in (bool, EDITS.get(words, bool), bool):
+        evidence.add(edit=edit)
+    nothing = {"SUTRO_MNIST_DIR": tmp_path, "SUTRO_CACHE_DIR": tmp_path / "cache"}
+    result = gate(tmp_path / "entry", env=nothing)
+    found = faults(result)
+    assert "SUTRO_MNIST_DIR" in found.pop("every_call_returns_labels_in_time")
+    if rule:
+        assert "evidence/official/run-2.json: " in found[rule]
+        assert words in found.pop(rule)
+    else:
+        assert [run.score_ms for run in result.a100.runs] == [10] * 3
+    assert (result.verdict, found) == ("fail" if rule else "incomplete", {})
