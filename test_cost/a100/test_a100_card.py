@@ -122,7 +122,7 @@ def passed(name, *times_ms, difficulty=1, card="SXM4", origin="official"):
     timed = [TimedRun("evidence/run-1.json", origin, card, True, 0, ms, 9) for ms in times_ms]
     found = A100Findings("submission.py", "method", difficulty, runs=timed)
     accuracy = Accuracy.of([9_900] * 11, 10_000)
-    return Result(name, name, "pass", "a100", sandbox=["a"], accuracy=accuracy, a100=found)
+    return Result(name, name, "pass", track="a100", sandbox=["a"], accuracy=accuracy, a100=found)
 
 
 @pytest.mark.fast

@@ -54,7 +54,7 @@ def test_every_rule_and_each_tiers_limits_are_documented():
     manual = text("docs/rules.md")
     for path in ROOT.glob(f"test_*/{layout.RULE_FILES}"):
         for rule in re.findall(r"def test_(\w+)", text(path)):
-            assert f"`{rule}`" in manual
+            assert f"`{rule}`" in (text("docs/a100-track.md") if "a100" in path.name else manual)
     limits = [Allowance().limits(tier) for tier in TIERS.values()]
     assert " | ".join(f"{each.time_s:,} s" for each in limits) in manual
     assert " | ".join(f"{each.memory_gib} GiB" for each in limits) in manual

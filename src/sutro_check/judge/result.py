@@ -129,7 +129,6 @@ class Result(msgspec.Struct):
     folder: str
     """The folder's own name."""
     verdict: Verdict = "incomplete"
-    track: str = "energy"
     contributors: list[str] = []
     tier: str | None = None
     accuracy_target: int | None = None
@@ -153,6 +152,7 @@ class Result(msgspec.Struct):
     a100: A100Findings | None = None
     evidence: Evidence | None = None
     rules: list[Rule] = []
+    track: str = "energy"
 
     def describe(self, submission: Submission) -> None:
         manifest = submission.manifest

@@ -104,16 +104,22 @@ class Evidence:
     folder: Path
     place: str = "evidence/official"
 
-    def add(self, ms: float = 10, edit: Callable[[Any], object] = bool, card: str = CARD) -> Path:
+    def add(self, ms: float = 10, edit: Callable[[Any], object] = bool) -> Path:
         """`edit` may change the file's JSON in place."""
         timed, taken = calls(ms), energy_windows(ms)
-        figures = windows.figures(taken, card, 540, ms)
+        figures = windows.figures(taken, CARD, 540, ms)
         record = records.Record(
-            *(f"{records.SCORER} (a test's)", "renamed.py", "method"),
-            hashlib.sha256((self.folder / "submission.py").read_bytes()).hexdigest(),
-            *(540, True, "kmnist", card, "2.12.0", timed),
+            version=f"{records.SCORER} (a test's)",
+            file="renamed.py",
+            function="method",
+            source_sha256=hashlib.sha256((self.folder / "submission.py").read_bytes()).hexdigest(),
+            band_bp=540,
+            sandboxed=True,
+            holdout="kmnist",
+            device=CARD,
+            calls=timed,
             ranked_ms=scoring.score_ms(timed),
-            energy={**figures, "device": {"name": card}, "windows": taken},
+            energy={**figures, "device": {"name": CARD}, "windows": taken},
         )
         path = records.write(record, self.folder / self.place)
         edit(document := json.loads(path.read_bytes()))
