@@ -92,8 +92,20 @@ def test_records_of_baselines_and_of_other_entries_are_left_alone(tmp_path):
     Evidence(tmp_path, "evidence/harder").add(edit=setting("band_bp", 340))
     Evidence(tmp_path, "evidence/reviewer-20261101").add()
     (tmp_path / "evidence/baseline/run-2.json").write_text("[]")
+    (tmp_path / "evidence/run-2.json").write_text('{"returncode": 0, "stdout": "", "stderr": ""}')
     own, others = load(tmp_path).stored()
     assert ([each.folder for each in own], len(others)) == (["evidence/reviewer-20261101"], 3)
+
+
+@pytest.mark.fast
+def test_a_file_that_has_changed_since_its_official_runs_is_found_wherever_they_are(tmp_path):
+    ours = Evidence(make_entry(tmp_path), "evidence/sutro-check")
+    ours.add(edit=setting("version", records.our_version([])))
+    Evidence(tmp_path, "evidence/default").add()
+    assert findings(tmp_path) == []
+    make_entry(tmp_path, "return y")
+    [finding] = findings(tmp_path)
+    assert "its source has the SHA-256" in finding
 
 
 @pytest.mark.fast

@@ -28,6 +28,10 @@ TREE = {
     "energy-d1/submission.toml": b"",
     "energy-d1/learner.py": ONE,
     "3d1x/run.py": ONE,
+    "both-d4-d5/verify.py": ONE,
+    "both-d4-d5/d4/a.py": ONE,
+    "both-d4-d5/d5/b.py": ONE,
+    "both-d4-d5/d5_notes/c.md": b"",
 }
 
 
@@ -45,6 +49,7 @@ def tree(tmp_path, monkeypatch):
         ("scored.py", None, ("scored.py", "g", 4)),
         ("scored.py:f", 5, ("scored.py", "f", 5)),
         ("new-d3-20261020", None, ("submission.py", "f", 3)),
+        ("both-d4-d5/d5", None, ("b.py", "f", 5)),
         ("new-d3-20261020:g", 1, ("submission.py", "g", 1)),
         ("old-20260929", 5, ("ladder_d5.py", "f", 5)),
         ("old-20260929/ladder_d4.py", None, ("ladder_d4.py", "f", 4)),
@@ -62,7 +67,7 @@ def test_the_records_name_what_nothing_else_does():
     (folder / "submission.py").write_text(code)
     Evidence(folder).add()
     (folder / "submission.py").rename(folder / "k.py")
-    (folder / "verify.py").write_bytes(ONE)
+    (folder / "plot.py").write_bytes(ONE)
     assert track_of(folder) is A100
     entry = load(folder)
     assert (entry.path.name, entry.function, entry.difficulty) == ("k.py", "method", 1)
@@ -71,6 +76,7 @@ def test_the_records_name_what_nothing_else_does():
 def test_other_folders_keep_their_meaning():
     assert track_of(Path("energy-d1")) is ENERGY
     assert track_of(Path("energy-d1/learner.py")) is track_of(Path("3d1x")) is None
+    assert [path.name for path in separately(Path("both-d4-d5"))] == ["d4", "d5"]
     assert [path.name for path in separately(Path("old-20260929"))] == [
         "ladder_d4.py",
         "ladder_d5.py",

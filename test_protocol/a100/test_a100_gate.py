@@ -6,11 +6,11 @@ import pytest
 
 from sutro_check import standin
 from sutro_check.a100 import runs, schedule
-from sutro_check.a100.caller import Caller
+from sutro_check.a100.caller import Caller, blank
 from sutro_check.a100.entry import load
 from sutro_check.base import layout
 from sutro_check.data import mnist
-from sutro_check.errors import LearnerError, NotCheckedError
+from sutro_check.errors import LearnerError, NotCheckedError, UnavailableError
 from sutro_check.run.limits import Allowance
 from sutro_check.testing import a100
 from sutro_check.testing.entries import faults, gate, snapshot, suite, sutro
@@ -107,6 +107,15 @@ def test_a_call_must_return_integers_on_the_card(tmp_path, monkeypatch):
         for choice, words in enumerate(BAD_CALLS.values()):
             with pytest.raises(LearnerError, match=words):
                 labels(choice)
+
+
+def test_what_only_our_sandbox_refuses_is_not_the_entrys_fault(tmp_path):
+    folder = a100.make_entry(tmp_path, f"open({str(tmp_path / 'built')!r}, 'w')")
+    with Caller(load(folder), Allowance(), print) as caller:
+        if "landlock" not in caller.worker.sandbox or not tmp_path.is_relative_to("/tmp"):
+            pytest.skip("this needs Landlock, and a temporary folder in /tmp")
+        with pytest.raises(UnavailableError, match="upstream's sandbox allows"):
+            caller.labels("It", blank(), blank())
 
 
 def test_a_slow_entry_keeps_the_calls_that_the_budget_had_time_for(tmp_path, monkeypatch):

@@ -94,7 +94,7 @@ def test_every_fault_is_listed():
 def test_the_size_limit_is_exact_and_the_function_must_be_at_the_top_level():
     source = b"def f(): 1\n".ljust(20_480, b"#")
     assert static.faults(source, "f") == []
-    assert "limit of 20,480 bytes" in static.faults(source + b"#", "f")[0].what
+    assert "20,481 bytes, and the limit" in static.faults(source + b"#", "f")[0].what
     assert "does not define g()" in static.faults(b"class A:\n def g(): 1", "g")[0].what
 
 

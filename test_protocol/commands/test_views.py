@@ -107,6 +107,15 @@ def test_an_unchecked_gpu_function_is_ranked_only_at_the_target_that_it_claims()
     ]
 
 
+@pytest.mark.parametrize(("area", "ranked"), [("protocol", False), ("bitwise", True)])
+def test_a_gpu_figure_counts_only_if_its_accuracy_was_checked(area, ranked):
+    unchecked = Rule("any_rule[gpu]", "not checked", "it needs nvcc", area)
+    result = entry("a", gpu=Gpu("A100", "valid", "", 1.0, 9.0), rules=[unchecked])
+    assert ("Small tier, 67%: A100" in ranking(result)) == ranked
+    assert ("it needs the GPU job" in board.render([result])) != ranked
+    assert ("9.0" in upstream.row(result, "report.md")) == ranked
+
+
 def test_the_board_never_ranks_across_cards_nor_a_stale_or_failed_entry():
     results = [
         entry("a", gpu=Gpu("A100", "valid", "", 1.0, 9.0, remeasured=True)),

@@ -144,6 +144,29 @@ def test_a_failing_entry_fails_the_job_and_the_summary_says_why(workspace):
         assert cause in summary
 
 
+@pytest.mark.slow
+def test_an_entry_to_the_a100_track_is_judged_with_no_manifest(workspace):
+    files = {
+        "a-d3-20270102/submission.py": b"import torch\nN = len([])\ndef f(x, y, q): 1\n",
+        "a-d3-20270102/evidence/earlier/submission.py": b"",
+        "a-d3-20270102/requirements.txt": b"not a requirement",
+        "b/ladder_d4.py": b"",
+        "b/ladder_d5.py": b"def f(): 1\ndef g(): 1\n",
+    }
+    source.write(files, workspace / "entries/mnist-a100/submissions")
+    commit(workspace)
+    assert run_gate(workspace, name="Survey") == (0, "", "needs_torch=true\n")
+    code, summary, _ = run_gate(workspace)
+    assert (code, summary.count("| fail |")) == (1, 3)
+    for cause in (
+        "difficulty 3",
+        "submission.py:2: it calls len()",
+        "has no function",
+        "2 functions",
+    ):
+        assert cause in summary
+
+
 @pytest.mark.fast
 def test_changed_entries_are_found_anywhere_and_so_are_folders_that_lack_a_manifest(tmp_path):
     checkout = tmp_path / "entries"

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +21,7 @@ from sutro_check.a100.scoring import Milliseconds
 from sutro_check.base.arrays import Array
 from sutro_check.data.whitened import DIMENSIONS, ROWS, Task
 from sutro_check.energy.readings import Text
-from sutro_check.errors import LearnerError, NotCheckedError
+from sutro_check.errors import LearnerError, NotCheckedError, UnavailableError
 from sutro_check.run import card
 from sutro_check.run.emulation import Emulation
 from sutro_check.run.limits import Allowance, cores
@@ -32,6 +33,7 @@ from sutro_check.tracks.a100 import ENTRY_FILE, TIER
 BUDGET_IN_TIME_LIMITS = 5
 """All of an entry's calls on the stand-in may take this many times the limit for one."""
 _EMPTY_CALLS, _EMPTY_CALLS_KEPT = 16, 10
+_OPEN_UPSTREAM = re.compile(r"Permission denied: '((/tmp|/var/tmp|/dev/shm)/[^']{0,200})'")
 _SCORER = Path(__file__).with_name("mnist.py.txt")
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -53,7 +55,7 @@ class Process:
     """One fresh process. Its method does nothing until `load` imports the entry."""
 
     def __init__(self, job: Job, emulation: Emulation | None, timed: bool) -> None:
-        self.job, self._emulation = job, emulation
+        self.job, self._emulation, self._loaded = job, emulation, False
         path, self.device, self.torch = self.ask(
             tasks.start, tuple[str, Text, Text], rows=ROWS, dimensions=DIMENSIONS, timed=timed
         )
@@ -63,11 +65,22 @@ class Process:
         os.close(self._inputs)
 
     def ask(self, task: Callable[..., Any], returns: Any, **arguments: Any) -> Any:
-        if self._emulation:
-            return self._emulation.call(self.job, task, returns, **arguments)
-        return self.job.call(task, returns, **arguments)
+        try:
+            if self._emulation:
+                return self._emulation.call(self.job, task, returns, **arguments)
+            return self.job.call(task, returns, **arguments)
+        except LearnerError as error:
+            if not self._loaded:
+                raise UnavailableError(f"before the entry was imported, {error}") from None
+            if not (refused := _OPEN_UPSTREAM.search(str(error))):
+                raise
+            raise UnavailableError(
+                f"the entry uses {refused[1]}, which upstream's sandbox allows and ours does not: "
+                "use tempfile.gettempdir() instead, or add --no-sandbox"
+            ) from None
 
     def load(self, entry: Entry) -> None:
+        self._loaded = True
         self.ask(tasks.load, None, function=entry.function)
 
     def call(self, task: Task) -> Answer:

@@ -13,6 +13,7 @@ from sutro_check.errors import InputError
 from sutro_check.tracks import TRACKS
 from sutro_check.tracks.a100 import BANDS_BP, ENTRY_FILE, difficulties_in, path_and_function
 
+_MOST_READ_BYTES = 1 << 20
 _Value = TypeVar("_Value")
 
 
@@ -20,7 +21,6 @@ _Value = TypeVar("_Value")
 class Entry:
     path: Path
     source: bytes
-    """Cut off just past the size limit."""
     function: str | None
     """None only if the source does not parse, or has no function."""
     difficulty: int
@@ -45,18 +45,22 @@ class Entry:
 
         A folder may also keep runs of baselines, of earlier versions and of its other entries.
         """
-        others = {*map(_sha256, _sources_in(self.path.parent))} - {self.source_sha256}
-        own, rest = list[records.Stored](), list[records.Stored]()
-        for stored in records.read(self.path.parent):
-            record = stored.record
-            same = record and record.source_sha256 == self.source_sha256
-            if stored.is_claim:
-                speaks = not (record and record.source_sha256 in others)
-            else:
-                ran = record and (record.function, record.band_bp)
-                speaks = bool(same) and ran == (self.function, self.band_bp)
-            (own if speaks else rest).append(stored)
-        return own, rest
+        found = records.read(self.path.parent)
+        siblings = {*map(_sha256, _sources_in(self.path.parent))} - {self.source_sha256}
+        hashes = {each.record.source_sha256 for each in found if each.record}
+
+        def speaks(stored: records.Stored) -> bool:
+            if not (record := stored.record):
+                return stored.is_claim
+            if stored.is_claim or record.source_sha256 in siblings:
+                return record.source_sha256 not in siblings
+            if (record.function, record.band_bp) != (self.function, self.band_bp):
+                return False
+            # If no record is of this source, the file has changed since its official runs.
+            changed = self.source_sha256 not in hashes and not record.is_ours
+            return record.source_sha256 == self.source_sha256 or changed
+
+        return [*filter(speaks, found)], [each for each in found if not speaks(each)]
 
 
 def load(given: Path, difficulty: int | None = None) -> Entry:
@@ -97,11 +101,15 @@ def load(given: Path, difficulty: int | None = None) -> Entry:
 
 
 def separately(given: Path) -> list[Path]:
-    """The entries of a folder that has a file for each of several difficulties. Else `[given]`."""
+    """The entries of a folder that has a file, or a folder, for each of several difficulties.
+
+    Any other path is one entry.
+    """
     if not given.is_dir() or any((given / track.entry_file).exists() for track in TRACKS):
         return [given]
-    files = [path for path in _sources_in(given) if difficulties_in(path.stem)]
-    return files if len(files) > 1 else [given]
+    parts = [*_sources_in(given), *(path for path in sorted(given.iterdir()) if _sources_in(path))]
+    parts = [path for path in parts if difficulties_in(path.stem)]
+    return parts if len(parts) > 1 else [given]
 
 
 def _file_in(folder: Path, difficulty: int | None) -> Path:
@@ -113,14 +121,16 @@ def _file_in(folder: Path, difficulty: int | None) -> Path:
     found = _only(path for path in sources if levels & difficulties_in(path.stem))
     if found := found or _only(path for path in sources if _sha256(path) in hashes):
         return found
-    names = ", ".join(path.name for path in sources)
+    names = ", ".join(path.name for path in sources) or "none"
     raise InputError(
         f"name the entry's file in {folder}, or call it {ENTRY_FILE}; there are {names}"
     )
 
 
 def _sources_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.py") if path.is_file())
+    """Many folders also hold a script that checks their records, which is no entry."""
+    files = filter(Path.is_file, folder.glob("*.py"))
+    return sorted(path for path in files if not path.name.startswith("verify"))
 
 
 def _read(path: Path) -> bytes:
@@ -128,9 +138,12 @@ def _read(path: Path) -> bytes:
         raise InputError(f"{path.name} is a link: name the file itself, or put it in its place")
     try:
         with path.open("rb") as file:
-            return file.read(static.MAX_BYTES + 1)
+            source = file.read(_MOST_READ_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}") from None
+    if len(source) > _MOST_READ_BYTES:
+        raise InputError(f"{path.name} is far larger than the limit of {static.MAX_BYTES:,} bytes")
+    return source
 
 
 def _sha256(path: Path) -> str | None:

@@ -9,13 +9,14 @@ from sutro_check.data import whitened
 from sutro_check.errors import InputError, LearnerError
 from sutro_check.tracks.a100 import A100, TIER
 
-SPLITS, LEAST_SPLITS, BUDGET_S = 64, 4, 60
+SPLITS, LEAST_SPLITS, MOST_SPLITS = 64, 4, 2_000
+BUDGET_S = 60
 
 
 def sample(caller: Caller, splits: int | None = None) -> Sample:
     """On the splits of seeds 1, 2, 3, …: so many, or else as many as the budget has time for."""
-    if splits is not None and splits < 2:
-        raise InputError("a spread needs at least 2 draws")
+    if splits is not None and not 2 <= splits <= MOST_SPLITS:
+        raise InputError(f"a pilot of the A100 track takes 2 to {MOST_SPLITS:,} draws")
     if faults := caller.entry.faults():
         raise LearnerError("\n".join(["the source breaks the static rules:", *faults]))
     most, seeds, done = splits or SPLITS, itertools.count(1), dict[int, tuple[Ints, Array]]()

@@ -56,9 +56,9 @@ class _Wrapped(msgspec.Struct):
     """What upstream's runner stores. Its scorer alone stores the bare record."""
 
     returncode: int
-    stdout: str = ""
-    stderr: str = ""
-    record: Record | None = None
+    stdout: str
+    stderr: str
+    record: Record | None
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Stored:
     @property
     def is_claim(self) -> bool:
         """Whether it lies where upstream keeps the runs that qualify an entry."""
-        return bool(re.fullmatch(r"evidence(/official|/reviewer[^/]*)?", self.folder))
+        return bool(re.fullmatch(r"official|evidence(/official|/reviewer[^/]*)?", self.folder))
 
     @property
     def failure(self) -> str | None:
@@ -89,8 +89,13 @@ class Stored:
 
 
 def read(folder: Path) -> list[Stored]:
-    """Each evidence/**/run-N.json. Damaged ones matter only where the entry's claim is."""
-    paths = sorted(p for p in folder.glob("evidence/**/run-*.json") if _FILE_NAME.fullmatch(p.name))
+    """Each run-N.json in evidence/ or official/.
+
+    Authors also keep files of that name in formats of their own. Those are left out, but in a
+    folder of official runs they are an error.
+    """
+    named = (*folder.glob("evidence/**/run-*.json"), *folder.glob("official/run-*.json"))
+    paths = sorted(path for path in named if _FILE_NAME.fullmatch(path.name))
     if len(paths) > MAX_FILES:
         raise InputError(f"evidence holds more than the limit of {MAX_FILES} records")
     found = []
@@ -99,7 +104,7 @@ def read(folder: Path) -> list[Stored]:
         try:
             found.append(Stored(name, *_decode(path, folder)))
         except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            if Stored(name, 0, None).is_claim:
+            if Stored(name, 0, None).is_claim and path.parent.name != "evidence":
                 raise InputError(f"{name} is not a record of the scorer's: {error}") from None
     return found
 

@@ -59,7 +59,7 @@ class Fault(NamedTuple):
 
 def parse(source: bytes) -> ast.Module | Fault:
     if len(source) > MAX_BYTES:
-        return Fault(None, f"is larger than the limit of {MAX_BYTES:,} bytes")
+        return Fault(None, f"has {len(source):,} bytes, and the limit is {MAX_BYTES:,}")
     try:
         with warnings.catch_warnings(action="ignore"):  # of odd escapes, which are no fault
             return ast.parse(source)

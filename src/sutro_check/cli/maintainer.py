@@ -155,7 +155,7 @@ def _report_a100(
     entry, sample = load(given, a100.difficulty), None
     folder, out = entry.path.parent, out or entry.path.parent
     bundle.require_free(folder, out)
-    a100 = a100._replace(records=out / "evidence" / OURS)
+    a100 = a100._replace(difficulty=entry.difficulty, records=out / "evidence" / OURS)
     result = _judge([given], allowance, seeds_from, a100)[0].result
     if result.accuracy:
         with _unless_the_pilot_fails():

@@ -140,7 +140,8 @@ class Judge:
         if not isinstance(folder := params["folder"], Path):
             return None  # the file was named on the command line, and is of another track
         rule_id = f"{name}[{params['implementation']}]" if "implementation" in params else name
-        rule = Rule(rule_id, "incomplete", "it did not run")
+        area = item.path.parents[1].name.removeprefix("test_")
+        rule = Rule(rule_id, "incomplete", "it did not run", area)
         return Check(self.entries[folder], rule, item.function.__doc__.partition("\n")[0])
 
     def _position(self, item: pytest.Item) -> tuple[int, int]:

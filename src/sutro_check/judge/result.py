@@ -27,6 +27,8 @@ class Rule(msgspec.Struct):
     id: str
     outcome: Outcome
     message: str
+    area: str = ""
+    """The test folder that the rule is in: bitwise, protocol or cost."""
 
 
 class Findings(msgspec.Struct):

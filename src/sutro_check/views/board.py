@@ -48,9 +48,7 @@ def sections(results: Sequence[Result]) -> Iterator[tuple[str, Table]]:
     yield from a100_board.sections(passed)
     unranked = [[r.name, facts.verdict(r)] for r in results if r.verdict != "pass"]
     unranked += [
-        [r.name, f"GPU figure: {facts.gpu_cost(r.gpu)}"]
-        for r in passed
-        if r.gpu and r.gpu.status != "valid"
+        [r.name, f"GPU figure: {why}"] for r in passed if (why := facts.why_gpu_is_unranked(r))
     ]
     if unranked:
         yield "Not ranked", (["Entry", "Why"], unranked)
@@ -87,7 +85,7 @@ def _costs(entry: Result, target: int) -> Iterator[tuple[str, _Line]]:
         refused = grid.upstream_refusal and grid.form == "serialized"  # parallel ones all are
         note = _note(entry, f"the scorer {facts.upstream_scorer(grid)}" if refused else "")
         yield _grid_contest(grid), _Line(entry.name, accuracy, grid.energy_fj, grid.cycles, note)
-    gpu = entry.gpu if entry.gpu and entry.gpu.status == "valid" else None
+    gpu = None if facts.why_gpu_is_unranked(entry) else entry.gpu
     if gpu and gpu.energy_mj is not None and gpu.time_ms is not None:
         accuracy = facts.earned(entry, "gpu", spread=False)
         note = _note(entry, "" if gpu.remeasured else "not remeasured")

@@ -88,6 +88,16 @@ def holds(result: Result, implementation: Implementation, target: int) -> bool:
     return all(each.meets(target) for each in (accuracy, found.fresh_accuracy, mirrored) if each)
 
 
+def why_gpu_is_unranked(result: Result) -> str | None:
+    """Why the entry's GPU figure may not be ranked. Doubt about parity alone is no reason."""
+    if result.gpu and result.gpu.status != "valid":
+        return gpu_cost(result.gpu)
+    unchecked = (rule for rule in result.having("not checked") if rule.id.endswith("[gpu]"))
+    if result.gpu and any(rule.area == "protocol" for rule in unchecked):
+        return f"{gpu_figures(result.gpu)}; gpu's accuracy was not checked: it needs the GPU job"
+    return None
+
+
 def _on_every_draw(result: Result, accuracy: Accuracy) -> bool:
     return len(accuracy.per_draw) >= len(result.seeds)
 

@@ -45,7 +45,7 @@ def remarks(result: Result) -> list[str]:
         scorer = markdown(facts.upstream_scorer(result.grid))
         found.append(f"The grid columns are empty, because upstream's scorer {scorer}.")
     if result.gpu and not _a100(result):
-        found.append("The A100 columns are empty, because no valid figure comes from an A100.")
+        found.append("The A100 columns are empty: no valid, checked figure comes from an A100.")
     return found
 
 
@@ -104,8 +104,8 @@ def submission(result: Result, report: str, score_file: str, result_file: str) -
 
 
 def _a100(result: Result) -> Gpu | None:
-    gpu = result.gpu
-    return gpu if gpu and gpu.status == "valid" and re.search(r"\bA100\b", gpu.card) else None
+    gpu = None if facts.why_gpu_is_unranked(result) else result.gpu
+    return gpu if gpu and re.search(r"\bA100\b", gpu.card) else None
 
 
 def _accepted_score(result: Result) -> dict[str, Any]:

@@ -19,8 +19,9 @@ def sheet(result: Result) -> facts.Sheet:
     if not (found := result.a100):
         return facts.Sheet("A100 track")
     runs = headline(countable(found))
+    where = "" if found.file == result.name else f" in {found.file}"
     return facts.Sheet(
-        task=f"{found.file}:{found.function or '?'}, {level(found.difficulty)}",
+        task=f"{found.function or 'no function'}{where}, {level(found.difficulty)}",
         tables=[_runs(found)],
         accuracy=_accuracy(result, found),
         costs={"GPU": f"{figures(runs)}; {provenance(runs)}"} if runs else {},
