@@ -1,6 +1,7 @@
 """Finding the line of the author's source that a builder or the tracer is working for."""
 
 import inspect
+import traceback
 from functools import cache
 from pathlib import PurePath
 
@@ -13,6 +14,15 @@ def author_line() -> str:
     while frame is not None and _is_tool(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return "" if frame is None else _name(frame.f_code.co_filename, frame.f_lineno)
+
+
+def failing_line(error: BaseException) -> str:
+    """The author's innermost line in an error's traceback."""
+    found = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if not _is_tool(frame.f_globals.get("__name__", "")):
+            found = _name(frame.f_code.co_filename, line)
+    return found
 
 
 def fault(message: str) -> InputError:

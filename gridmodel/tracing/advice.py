@@ -18,8 +18,8 @@ NUMBER = (
 )
 INTO_PLAIN = (
     "a traced value can't go into a plain NumPy array; make the array with np.zeros_like(x) or "
-    "np.zeros(shape, np.float32, like=x), where x is traced, or build it with np.stack, or write "
-    "`a = a + x` for `a += x`"
+    "np.zeros(shape, np.float32, like=x), where x is traced; write `a = a + x` for `a += x`, "
+    "np.stack for np.array, and x.astype(np.float32) for np.asarray(x) or np.float32(x)"
 )
 MASK = (
     "x[mask] has a size that depends on data; zero the other rows with np.where, or route the "

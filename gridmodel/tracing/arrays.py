@@ -232,6 +232,13 @@ class Traced(NDArrayOperatorsMixin):
     def __index__(self) -> NoReturn:
         raise fault(advice.NUMBER)
 
+    __int__ = __float__ = __index__
+
+    def __deepcopy__(self, memo: Any = None) -> Any:
+        return self.copy()
+
+    __copy__ = __deepcopy__
+
     def __repr__(self) -> str:
         return f"<traced {self.dtype} array of shape {self.shape}>"
 

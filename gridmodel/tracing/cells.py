@@ -8,12 +8,16 @@ import heapq
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from sutro_check.gridmodel.tracing import statements
 from sutro_check.gridmodel.tracing.graph import Index, Node
+
+FAMILY_WORDS = 2048
+"""A longer run of blocks would not fit in the gaps that hotter ones leave."""
 
 
 @dataclass(eq=False)
@@ -35,6 +39,8 @@ class Block:
     address: int = 0
     region: str | None = None
     """The name of the returned array that it holds."""
+    kind: Hashable = None
+    """Equal for the results of one operation on one line, in one stretch of code."""
 
 
 class Word(NamedTuple):
@@ -150,13 +156,12 @@ class _Allocator:
         owner = node.target or node
         if owner not in self.homes:
             depth = owner.scope.depth - (owner.op == "carry")
-            key = (
-                owner
-                if owner in self.returned
-                else (owner.step, depth, None if node.target else self.run)
+            run = None if node.target else self.run
+            block = self._block(
+                owner if owner in self.returned else (owner.step, depth, run), depth, now
             )
-            block = self._block(key, depth, now)
             block.region = self.returned.get(owner)
+            block.kind = None if node.target else (owner.step.line, owner.op, run)
             self.homes[owner] = Word(block, Index(block.words))
             block.words += owner.number if owner.op == "column" else 1
         block, start = self.homes[owner]
@@ -182,16 +187,40 @@ def _sources(item: statements.Statement | statements.Loop) -> Iterator[Node]:
         yield from (arg for node in item for arg in node.args)
 
 
+def _families(blocks: list[Block]) -> list[list[Block]]:
+    """Blocks of one kind that are all in use at once, such as the rows that a Python loop makes.
+
+    Side by side they take no more room, and a loop can step from each to the next.
+    """
+    families: list[list[Block]] = []
+    latest: dict[Hashable, tuple[list[Block], int]] = {}
+    for block in blocks:
+        key = block.kind, block.words
+        family, end = latest.get(key, ([], -1))
+        full = block.words * len(family) >= FAMILY_WORDS
+        if block.kind is None or end < block.first.start or full:
+            family, end = [], block.last.end
+            families.append(family)
+        family.append(block)
+        latest[key] = family, min(end, block.last.end)
+    return families
+
+
 def _place(blocks: list[Block]) -> int:
-    blocks = sorted(blocks, key=lambda block: -block.accesses / block.words)
-    starts = np.array([block.first.start for block in blocks])
-    ends = np.array([block.last.end for block in blocks])
-    lows, highs = np.zeros((2, len(blocks)), np.int64)
-    for n, block in enumerate(blocks):
+    """Sets each block's address, and returns the end of the highest."""
+    families = _families(blocks)
+    families.sort(key=lambda all_: -fmean(block.accesses / block.words for block in all_))
+    starts = np.array([min(block.first.start for block in family) for family in families])
+    ends = np.array([max(block.last.end for block in family) for family in families])
+    lows, highs = np.zeros((2, len(families)), np.int64)
+    for n, family in enumerate(families):
+        words = family[0].words
         others = np.flatnonzero((starts[:n] <= ends[n]) & (ends[:n] >= starts[n]))
         others = others[np.argsort(lows[others], kind="stable")]
         gaps = np.maximum.accumulate(np.append(0, highs[others]))
-        fits = np.append(gaps[:-1] + block.words <= lows[others], True)
-        block.address = int(gaps[fits.argmax()])
-        lows[n], highs[n] = block.address, block.address + block.words
+        fits = np.append(gaps[:-1] + words * len(family) <= lows[others], True)
+        lows[n] = gaps[fits.argmax()]
+        highs[n] = lows[n] + words * len(family)
+        for place, block in enumerate(family):
+            block.address = int(lows[n]) + place * words
     return int(highs.max())

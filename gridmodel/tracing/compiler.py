@@ -2,13 +2,15 @@
 
 import contextvars
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sutro_check.errors import InputError
+from sutro_check.gridmodel.lines import failing_line
 from sutro_check.gridmodel.serial.acceptance import acceptable
 from sutro_check.gridmodel.serial.nodes import Listing, Region
 from sutro_check.gridmodel.serial.program import SerialProgram
@@ -52,7 +54,7 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
         lost = [decoy for decoy in decoys if not decoy.found]
         if lost or _outline(found) != _outline(_record(function, tier, params, 1)):
             raise InputError(f"{(lost or decoys)[0].line}: {advice.LABELS_AS_CONSTANTS}")
-    nodes = pruned([found.send, *found.returned])
+    nodes = pruned(found.recording.graph.nodes, [found.send, *found.returned])
     body = fused(streamed(found.recording.graph, nodes, found.parts))
     stage(body)
     instructions, words = with_cells(statements(body), found.returned)
@@ -76,14 +78,31 @@ def _run(function: Callable[..., Any], tier: Tier, params: dict[str, Any]) -> _T
         "train_labels": _input(tier.train_rows, (), np.int64),
         "test_images": _input(tier.test_rows, image, np.float32),
     }
-    result = function(*(array for array, _ in inputs.values()), **params)
+    with _faults_located():
+        result = function(*(array for array, _ in inputs.values()), **params)
     arrays = dict(result) if isinstance(result, Mapping) else {"labels": result}
     name = f"{getattr(function, '__name__', 'the function')}()"
     send = _send(arrays.pop("labels", None), tier.test_rows, name)
+    if wrong := [key for key in arrays if not isinstance(key, str) or key == SCRATCH]:
+        raise InputError(f"{name} names its arrays with strings of its own, not with {wrong[0]!r}")
     returned = {
         _kept(value, f"{key!r} from {name}"): key for key, value in arrays.items() if np.size(value)
     }
     return _Trace(RECORDING.get(), [inputs[part][1] for part in tier.tape_order], send, returned)
+
+
+@contextmanager
+def _faults_located() -> Iterator[None]:
+    """The library's errors have no line of their own, and NumPy wraps one of the tracer's."""
+    try:
+        yield
+    except ValueError as error:
+        line = failing_line(error)
+        if isinstance(error.__cause__, InputError) and not isinstance(error, InputError):
+            raise InputError(f"{line}: {advice.INTO_PLAIN}") from None
+        if isinstance(error, InputError) and not str(error).startswith(line):
+            raise InputError(f"{line}: {error}") from None
+        raise
 
 
 def _input(count: int, shape: tuple[int, ...], dtype: type) -> tuple[Traced, Part]:
@@ -115,15 +134,13 @@ def _kept(value: Any, title: str) -> Node:
     except InputError as error:
         raise InputError(f"{title}: {str(error).partition(': ')[2]}") from None
     g = graph()
-    strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
+    stride = math.prod(x.shape[x.axis + 1 :]) if x.axis is not None else 1
     pieces = [
-        Piece(
-            node, x.rows, sum(map(int.__mul__, at, strides)), strides[x.axis or 0] if x.rows else 1
-        )
+        Piece(node, x.rows, int(np.ravel_multi_index(at, x.shape)), stride)
         for at, node in np.ndenumerate(x.nodes)
     ]
     column = g.column(pieces, x.size, g.open[0])
-    for put in column.args:
+    for put in column.args:  # so that a wrong word is blamed on the line that computed it
         put.step = put.args[0].step
     return column
 

@@ -93,7 +93,7 @@ def _set_times(units: list[_Unit]) -> None:
     for unit in units:
         waits = (each.earliest + bool(each.loop and not unit.loop) for each in unit.inputs.values())
         arrives = unit.nodes[0].number * _TAPE_TIME if unit.nodes[0].op == "recv" else 0
-        unit.earliest = max(waits, default=arrives)
+        unit.earliest = max([arrives, *waits])
     by_count = defaultdict(list)
     for unit in reversed(units):
         if unit.loop:

@@ -1,4 +1,9 @@
-"""Dropping the work that no result needs."""
+"""Dropping the work that no result needs.
+
+That includes most additions of +0.0, with which every ordered sum starts. Such an addition only
+turns -0.0 into +0.0. It can go if its other operand is never -0.0, or if the sign of a zero there
+can reach neither a result nor a divisor.
+"""
 
 from collections.abc import Iterable
 
@@ -8,61 +13,89 @@ _VALUE, _BITS = 1, 2
 """How much of a node matters: all but the sign of a zero, or that too."""
 
 
-def pruned(results: list[Node]) -> list[Node]:
-    """The nodes that the results need, in order.
-
-    An ordered sum starts from +0.0, and adding that only turns -0.0 into +0.0. So the addition is
-    dropped wherever the sign of a zero can reach neither a result nor a divisor.
-    """
-    needs = _needs(results)
+def pruned(nodes: list[Node], results: list[Node]) -> list[Node]:
+    """The nodes that the results need, in order."""
+    unsigned = _never_minus_zero(nodes)
+    needs = _needs(results, unsigned)
     nodes = in_order(needs)
     same: dict[Node, Node] = {}
     for node in nodes:
-        if node.op == "add" and needs[node] == _VALUE:
-            for zero, other in (node.args, node.args[::-1]):
-                if zero.op == "set" and zero.number == ZERO:
-                    same[node] = same.get(other, other)
+        if (other := _added_to_zero(node)) and (needs[node] == _VALUE or other in unsigned):
+            same[node] = same.get(other, other)
     for node in nodes:
         if not same.keys().isdisjoint(node.args):
             node.args = tuple(same.get(arg, arg) for arg in node.args)
     nodes = [node for node in nodes if node not in same]
-    return in_order([*nodes, *_guards(nodes)])
+    return in_order([*nodes, *_handovers(nodes)])
 
 
 def in_order(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: node.order)
 
 
-def _needs(results: list[Node]) -> dict[Node, int]:
+def _added_to_zero(node: Node) -> Node | None:
+    if node.op == "add":
+        for zero, other in (node.args, node.args[::-1]):
+            if zero.op == "set" and zero.number == ZERO:
+                return other
+    return None
+
+
+def _never_minus_zero(nodes: list[Node]) -> set[Node]:
+    """A sum is -0.0 only if both its terms are, and a difference only if its first is."""
+    found: set[Node] = set()
+    for node in nodes:
+        op, args = node.op, node.args
+        if (
+            (op == "add" and (args[0] in found or args[1] in found))
+            or (op == "mul" and args[0] is args[1])
+            or (op == "sub" and args[0] in found)
+            or (op == "select" and args[1] in found and args[2] in found)
+            or (op == "set" and node.number != MINUS_ZERO)
+        ):
+            found.add(node)
+    return found
+
+
+def _needs(results: list[Node], unsigned: set[Node]) -> dict[Node, int]:
     needs = dict.fromkeys(results, _BITS)
     pending = list(results)
     while pending:
         node = pending.pop()
-        for place, arg in enumerate(node.args):
-            need = _need_of(node, place, needs[node])
+        for arg, need in zip(node.args, _of_arguments(node, needs[node], unsigned), strict=True):
             if needs.get(arg, 0) < need:
                 needs[arg] = need
                 pending.append(arg)
     return needs
 
 
-def _need_of(node: Node, place: int, own: int) -> int:
+def _of_arguments(node: Node, own: int, unsigned: set[Node]) -> tuple[int, ...]:
+    """How much of each argument matters. A term that is never -0.0 hides the other's sign."""
     if node.op in ("lt", "eq"):
-        return _VALUE
-    if node.op == "div" and place == 1:
-        return _BITS
-    if node.op in ("add", "sub") and (other := node.args[1 - place]).op == "set":
-        hides = other.number not in (ZERO, MINUS_ZERO) or (node.op, other.number) == ("add", ZERO)
-        return _VALUE if hides else own
-    return own
+        return _VALUE, _VALUE
+    if node.op == "div":
+        return own, _BITS
+    if node.op in ("add", "sub") and _added_to_zero(node) not in unsigned:
+        left, right = node.args
+        if right.op == "set" and right.number not in (ZERO, MINUS_ZERO):
+            return _VALUE, own
+        if left in unsigned:
+            return own, _VALUE
+        if right in unsigned and node.op == "add":
+            return _VALUE, own
+    return (own,) * len(node.args)
 
 
-def _guards(nodes: list[Node]) -> list[Node]:
-    """A carry whose next value is another carry takes a copy, as that one is about to change."""
+def _handovers(nodes: list[Node]) -> list[Node]:
+    """A copy of each carry's next value, if the loop doesn't compute that value.
+
+    It may be another carry, which is about to change, or come from outside the loop.
+    """
     copies = []
-    for node in nodes:
-        if node.op == "carry" and (value := node.args[1]).op == "carry" and value is not node:
-            order = max(node.order, value.order) + 0.5
-            copies.append(Node("copy", (value,), node.scope, node.step, order))
-            node.args = node.args[0], copies[-1]
+    for carry in (node for node in nodes if node.op == "carry"):
+        put, value = carry.args
+        if value is not carry and (value.op == "carry" or value.scope is not carry.scope):
+            order = max(carry.order, value.order) + 0.5
+            copies.append(Node("copy", (value,), carry.scope, carry.step, order))
+            carry.args = put, copies[-1]
     return copies

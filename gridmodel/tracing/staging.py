@@ -1,18 +1,30 @@
-"""Copying far words that are read often to near cells."""
+"""Copying words that are read often to near cells.
 
-from collections import Counter, defaultdict
+A word of a column is copied if that costs less than reading it where it lies. And a word that a
+loop reads again and again, but that lives for longer, is copied for that loop. Then it holds a near
+cell only while it is in use.
+"""
+
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from sutro_check.gridmodel.serial import placement
 from sutro_check.gridmodel.tracing.fusion import Body, Loop
-from sutro_check.gridmodel.tracing.graph import PASSIVE, Node
+from sutro_check.gridmodel.tracing.graph import PASSIVE, Node, Step
+from sutro_check.gridmodel.tracing.pruning import in_order
 
 NEAR_HOPS = 38
 """About how far a staged word will be."""
 BUSY_WORDS = 1000
 """About how many cells will be nearer than any column."""
+MANY_READS = 400
+"""A loop that reads a word this often gets a copy of its own."""
+
+_Read = tuple[Node, Node, int]
+"""A value, an instruction that reads it, and how often that runs."""
 
 
 def stage(body: Body) -> None:
@@ -23,10 +35,8 @@ def stage(body: Body) -> None:
             words[node.number] += node.number
     hops = {}
     for length, total in words.items():
-        ends = placement.totals_below(
-            np.array([BUSY_WORDS, min(BUSY_WORDS + total, placement.MAX_WORDS)])
-        )[0]
-        hops[length] = float(ends[1] - ends[0]) / total
+        ends = np.minimum([BUSY_WORDS, BUSY_WORDS + total], placement.MAX_WORDS)
+        hops[length] = float(np.diff(placement.totals_below(ends)[0])[0]) / total
     _stage(body, 0, hops)
 
 
@@ -35,45 +45,59 @@ def every_node(body: Body) -> Iterator[Node]:
         yield from every_node(item.body) if isinstance(item, Loop) else item
 
 
-def _reads(body: Body, passes: int = 1) -> Iterator[tuple[Node, Node, int]]:
-    """Each `get` that an instruction reads, the instruction, and how often it runs."""
-    for item in body:
-        if isinstance(item, Loop):
-            yield from _reads(item.body, passes * item.count)
-        else:
-            for node in item:
-                if node.op not in PASSIVE:
-                    yield from ((arg, node, passes) for arg in node.args if arg.op == "get")
+def _reads(item: list[Node] | Loop, depth: int, passes: int = 1) -> Iterator[_Read]:
+    """Those of the values at that depth."""
+    if isinstance(item, Loop):
+        for inner in item.body:
+            yield from _reads(inner, depth, passes * item.count)
+    else:
+        for node in item:
+            if node.op not in PASSIVE:
+                yield from ((arg, node, passes) for arg in node.args if arg.scope.depth == depth)
 
 
 def _stage(body: Body, depth: int, hops: dict[int, float]) -> None:
-    counts: Counter[Node] = Counter()
-    users = defaultdict(list)
-    for get, user, passes in _reads(body):
-        if get.scope.depth == depth:
-            counts[get] += passes
-            users[get].append(user)
-    copies = {}
-    for get, count in counts.items():
-        far = hops[get.args[0].number]
-        if count * (far - NEAR_HOPS) > far + NEAR_HOPS:
-            copies[get] = Node("copy", (get,), get.scope, get.step, get.order)
-    rewired = dict(copies)
-
+    """A copy serves one loop, or one run of straight-line code."""
+    reads = [list(_reads(item, depth)) for item in body]
+    readers = Counter(value for own in reads for value in {value for value, _, _ in own})
     staged: Body = []
-    for item in body:
+    for n, (item, own) in enumerate(zip(body, reads, strict=True)):
+        counts: Counter[Node] = Counter()
+        for value, _, passes in own:
+            counts[value] += passes
+        chosen = {get for get, count in counts.items() if _is_worth_copying(get, count, hops)}
         if isinstance(item, Loop):
-            wanted = [copies.pop(get) for get, _, _ in _reads(item.body) if get in copies]
-            staged += [sorted(wanted, key=lambda copy: copy.order), item]
-            _stage(item.body, depth + 1, hops)
+            just_made = set(before) if n and isinstance(before := body[n - 1], list) else set()
+            busy = (value for value, count in counts.items() if count >= MANY_READS)
+            chosen |= {value for value in busy if readers[value] > 1 or value not in just_made}
+        steps = {value.step: Step(value.step.line) for value in chosen}
+        copies = {value: _copy(value, steps[value.step]) for value in counts if value in chosen}
+        if isinstance(item, Loop):
+            staged += [in_order(copies.values()), item]
         else:
-            run = []
-            for node in item:
-                if node.op not in PASSIVE:
-                    run += [copies.pop(arg) for arg in node.args if arg in copies]
-                run.append(node)
-            staged.append(run)
+            staged.append(list(_with_copies(item, dict(copies))))
+        for value, user, _ in own:
+            if value in copies:
+                user.args = tuple(copies[value] if arg is value else arg for arg in user.args)
+        if isinstance(item, Loop):
+            _stage(item.body, depth + 1, hops)
     body[:] = staged
-    for get, copy in rewired.items():
-        for user in users[get]:
-            user.args = tuple(copy if arg is get else arg for arg in user.args)
+
+
+def _copy(value: Node, step: Step) -> Node:
+    if value.op == "set":
+        return replace(value, step=step)
+    return Node("copy", (value,), value.scope, step, value.order)
+
+
+def _is_worth_copying(node: Node, reads: int, hops: dict[int, float]) -> bool:
+    far = hops[node.args[0].number] if node.op == "get" else 0
+    return reads * (far - NEAR_HOPS) > far + NEAR_HOPS
+
+
+def _with_copies(run: list[Node], copies: dict[Node, Node]) -> Iterator[Node]:
+    """Each copy comes just before the first instruction that reads it."""
+    for node in run:
+        if node.op not in PASSIVE:
+            yield from (copies.pop(arg) for arg in node.args if arg in copies)
+        yield node

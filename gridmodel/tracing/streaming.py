@@ -29,6 +29,8 @@ class _Readers:
     first: int
     end: int
     gets: list[Node]
+    last: bool = False
+    """Whether nothing further along the tape is read."""
 
 
 class _Stretch(NamedTuple):
@@ -38,6 +40,8 @@ class _Stretch(NamedTuple):
     passes: int
     stride: int
     gets: list[Node]
+    reader: Scope | None = None
+    """The loop, if it is the one that holds all the `gets`."""
 
 
 def streamed(graph: Graph, nodes: list[Node], parts: list[Part]) -> list[Node]:
@@ -48,9 +52,13 @@ def streamed(graph: Graph, nodes: list[Node], parts: list[Part]) -> list[Node]:
             gets[node.args[0]].append(node)
     made, places = len(graph.nodes), itertools.count()
     received: list[Node] = []
-    for part in parts:
-        reads = [get for column in part.columns for get in gets[column]]
-        for stretch in _stretches(_overlapping(reads), part.rows):
+    groups = [
+        _overlapping([get for column in part.columns for get in gets[column]]) for part in parts
+    ]
+    for readers in [readers for own in groups for readers in own][-1:]:
+        readers.last = True
+    for part, own in zip(parts, groups, strict=True):
+        for stretch in _stretches(own, part.rows):
             received += _receive(graph, part, stretch, next(places))
     for order, node in enumerate(received, -len(received)):
         node.order = order
@@ -97,14 +105,20 @@ def _stretches(groups: list[_Readers], rows: int) -> Iterator[_Stretch]:
 def _in_step(readers: _Readers, start: int, limit: int) -> _Stretch | None:
     """The stretch, within those rows, in which each pass receives all that the same pass reads."""
     scope, strides = readers.gets[0].scope, readers.gets[0].index.strides
-    if scope.authored or len(strides) != 1 or scope.depth != 1:
-        return None
     if any((get.scope, get.index.strides) != (scope, strides) for get in readers.gets):
         return None
-    first = max(start, max(get.index.offset for get in readers.gets) - strides[0] + 1)
-    if first > readers.first or first + scope.count * strides[0] > limit:
+    # An author's loop can't be split, so it could otherwise need words that come after its own.
+    if not strides or (scope.ancestor(1).authored and not readers.last):
         return None
-    return _Stretch(first, scope.count, strides[0], readers.gets)
+    passes = 1
+    for depth in range(scope.depth, 0, -1):
+        if strides[depth - 1] != passes * strides[-1]:
+            return None
+        passes *= scope.ancestor(depth).count
+    first = max(start, max(get.index.offset for get in readers.gets) - strides[-1] + 1)
+    if first > readers.first or first + passes * strides[-1] > limit:
+        return None
+    return _Stretch(first, passes, strides[-1], readers.gets, scope)
 
 
 def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[Node]:
@@ -113,12 +127,13 @@ def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[No
     if not stretch.gets:
         skipping = graph.open[0].child(stretch.passes * len(part.columns))
         return [graph.new("recv", (), skipping, number=place)]
-    rows: Scope = graph.rows(stretch.passes)
+    rows = stretch.reader or graph.rows(stretch.passes)
+    in_step = stretch.gets[0].index.strides if stretch.reader else (1,)
     own = {(get.args[0], get.index): get for get in stretch.gets if get.scope is rows}
     words = {}
     for row in range(stretch.first, stretch.first + stretch.stride):
         for column in part.columns:
-            node = own.get((column, Index(row, (stretch.stride,)))) or graph.new("recv", (), rows)
+            node = own.get((column, Index(row, in_step))) or graph.new("recv", (), rows)
             node.op, node.args, node.number, node.step = "recv", (), place, graph.step
             words[column, row] = node
     stored: dict[Node, Node] = {}
