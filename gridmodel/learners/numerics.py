@@ -5,7 +5,8 @@ from functools import cached_property
 from sutro_check.gridmodel.builder import Builder
 from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.views import View
-from sutro_check.reference.qda.params import LN_2, LOG_HIGH, LOG_LOW, LOG_POWERS, LOG_STEPS
+from sutro_check.reference.numerics import LN_2, LOG_HIGH, LOG_LOW, LOG_POWERS
+from sutro_check.reference.qda.params import LOG_STEPS
 
 
 class Numerics:

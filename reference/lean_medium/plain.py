@@ -11,8 +11,9 @@ import numpy as np
 from sutro_check.base.arrays import Floats, Ints, Outputs
 from sutro_check.reference.lean_medium import params
 from sutro_check.reference.lean_medium.params import BLOCK, REACH, SAMPLES, SIZE
+from sutro_check.reference.numerics import invert
 from sutro_check.reference.ordered import predict, sum_rows
-from sutro_check.reference.qda.plain import invert, log
+from sutro_check.reference.qda.plain import log
 from sutro_check.tiers import CLASSES
 
 
@@ -83,7 +84,7 @@ def fit(slots: Floats) -> Floats:
     sums += params.PRIOR * identity
     inverse, pivots = invert(sums / sums[:, :1, :1])
     costs = np.where(identity, inverse, inverse + inverse)[:, *np.triu_indices(SIZE)]
-    costs[:, 0] += sum_rows(log(pivots))
+    costs[:, 0] += sum_rows(log(pivots.T))
     return costs[:1] - costs[1:]
 
 

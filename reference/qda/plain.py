@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sutro_check.base.arrays import Floats, Ints, Outputs
+from sutro_check.reference import numerics
+from sutro_check.reference.loops import batched
 from sutro_check.reference.ordered import matmul, predict, scaled, sum_rows
-from sutro_check.reference.qda.params import LN_2, LOG_HIGH, LOG_LOW, LOG_POWERS, LOG_STEPS
+from sutro_check.reference.qda.params import LOG_STEPS
 from sutro_check.tiers import CLASSES
 
 HALF, ONE, TWO = np.float32(0.5), np.float32(1), np.float32(2)
@@ -35,15 +37,30 @@ def score(model: Model, queries: Floats) -> Floats:
     return model.constant - HALF * sum_rows(d * inner)
 
 
+def class_moments(x: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
+    """Each class's count `(10,)`, mean `(10, D)` and covariance `(10, D, D)`.
+
+    A class takes the other classes' rows as zeros, which leave the bits of a sum as they are.
+    """
+    mine = labels[:, np.newaxis] == np.arange(CLASSES)
+    counts = sum_rows(mine.astype(np.float32))
+    rows = np.where(mine[..., np.newaxis], x[:, np.newaxis], 0)  # row, class, feature
+    means = np.divide(sum_rows(rows), counts[:, np.newaxis])
+    products = matmul(rows.transpose(1, 2, 0), rows.swapaxes(0, 1))
+    outer = means[:, :, np.newaxis] * means[:, np.newaxis]
+    return counts, means, products / counts[:, np.newaxis, np.newaxis] - outer
+
+
 @dataclass(frozen=True)
 class Loops:
-    """The two steps whose work grows with the rows, which are all that `tuned` replaces."""
+    """The steps whose work grows with the rows, which are all that `tuned` replaces."""
 
     matmul: Callable[[Floats, Floats], Floats]
+    class_moments: Callable[[Floats, Ints], tuple[Floats, Floats, Floats]]
     score: Callable[[Model, Floats], Floats]
 
 
-PLAIN = Loops(matmul, score)
+PLAIN = Loops(matmul, class_moments, score)
 
 
 def learn(
@@ -59,17 +76,15 @@ def classify(
     labels: Ints,
     queries: Floats,
     loops: Loops,
-    regularize: Callable[[Floats], Floats] = np.asarray,
+    regularize: Callable[[Floats], Floats] = np.copy,
 ) -> Outputs:
     """QDA on `(rows, D)` features. `regularize` maps the `(10, D, D)` covariances to others."""
-    classes = [x[labels == label] for label in range(CLASSES)]
-    mean, covariance = map(np.stack, zip(*(moments(rows, loops) for rows in classes), strict=True))
-    inverse, pivots = invert(regularize(covariance))
-    prior = np.array([len(rows) for rows in classes], np.float32) / np.float32(len(x))
+    counts, mean, covariance = loops.class_moments(x, labels)
+    inverse, pivots = batched(numerics.invert, regularize(covariance))
     model = Model(
         mean=mean,
         upper=np.triu(np.where(np.eye(x.shape[1]), inverse, TWO * inverse)),
-        constant=log(prior) - HALF * sum_rows(log(pivots)),
+        constant=log(counts / np.float32(len(x))) - HALF * sum_rows(log(pivots).T),
     )
     scores = loops.score(model, queries)
     return {"labels": predict(scores), "scores": scores, **model._asdict()}
@@ -82,29 +97,6 @@ def moments(x: Floats, loops: Loops) -> tuple[Floats, Floats]:
     return mean, loops.matmul(x.T, x) / count - np.outer(mean, mean)
 
 
-def invert(matrices: Floats) -> tuple[Floats, Floats]:
-    """Gauss-Jordan with no pivoting: the `(K, D, D)` inverses, and the `(D, K)` pivots."""
-    size = matrices.shape[-1]
-    identity = np.broadcast_to(np.eye(size, dtype=np.float32), matrices.shape)
-    table = np.concatenate([matrices, identity], axis=-1)
-    pivots = np.empty((size, len(matrices)), np.float32)
-    for p in range(size):
-        pivots[p] = table[:, p, p]
-        row = table[:, p] / pivots[p, :, np.newaxis]
-        table -= table[:, :, p, np.newaxis] * row[:, np.newaxis]
-        table[:, p] = row
-    return table[..., size:], pivots
-
-
 def log(v: Floats) -> Floats:
-    """The natural logarithm from the four operations alone, as the grid has no others."""
-    k = np.zeros_like(v)
-    for _ in range(LOG_STEPS):
-        v, k = np.where(v > LOG_HIGH, v * HALF, v), k + (v > LOG_HIGH)
-    for _ in range(LOG_STEPS):
-        v, k = np.where(v < LOG_LOW, v * TWO, v), k - (v < LOG_LOW)
-    term = total = z = (v - ONE) / (v + ONE)
-    for power in LOG_POWERS:
-        term = term * (z * z)
-        total = total + term / np.float32(power)
-    return k * np.float32(LN_2) + TWO * total
+    """The natural logarithm, over the published range."""
+    return numerics.log(v, LOG_STEPS)

@@ -1,4 +1,4 @@
-"""QDA with its two long loops in numba, and the bits of `plain`. It compiles once."""
+"""QDA with its long loops in numba, and the bits of `plain`. It compiles once."""
 
 import numpy as np
 
@@ -30,7 +30,15 @@ def score(model: plain.Model, queries: Floats) -> Floats:
     return scores.reshape(-1, CLASSES)[:rows]
 
 
-TUNED = plain.Loops(matmul, score)
+def class_moments(x: Floats, labels: Ints) -> tuple[Floats, Floats, Floats]:
+    """`plain.class_moments`, with each class taking only its own rows."""
+    classes = [x[labels == label] for label in range(CLASSES)]
+    means, covariances = zip(*(plain.moments(rows, TUNED) for rows in classes), strict=True)
+    counts = np.array([len(rows) for rows in classes], np.float32)
+    return counts, np.stack(means), np.stack(covariances)
+
+
+TUNED = plain.Loops(matmul, class_moments, score)
 
 
 def learn(train_images: Floats, train_labels: Ints, test_images: Floats) -> Outputs:

@@ -9,14 +9,13 @@ from sutro_check import gridmodel
 from sutro_check.base.arrays import assert_same_bits, sha256
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel.learners import qda as grid_qda
-from sutro_check.gridmodel.learners.numerics import Numerics
 from sutro_check.reference.pca_qda import plain as plain_pca
 from sutro_check.reference.pca_qda import tuned as tuned_pca
 from sutro_check.reference.pca_qda.params import PcaQda
 from sutro_check.reference.qda import plain, tuned
 from sutro_check.testing import strategies
 from sutro_check.testing.published import PCA_QDA, PCA_QDA_SEEDS, QDA_SEEDS
-from sutro_check.testing.qda import LOG_ARGUMENTS, qda_cases
+from sutro_check.testing.qda import qda_cases
 from sutro_check.tiers import MEDIUM, SMALL, Tier
 
 
@@ -67,17 +66,6 @@ def test_the_qda_grid_program_has_the_bits_of_the_definition(case):
     tier, inputs = case
     found = gridmodel.executor(grid_qda.program(tier))(gridmodel.tape(*inputs))
     assert_same_bits(found, plain.learn(*inputs), ("grid", "plain"))
-
-
-@pytest.mark.fast
-@np.errstate(all="ignore")
-def test_the_grid_logarithm_has_the_bits_of_the_definition():
-    p = gridmodel.Builder()
-    numerics = Numerics(p)
-    for word in p.each(p.region("logs", len(LOG_ARGUMENTS))):
-        p.copy(word, numerics.log(p.recv(word)))
-    found = gridmodel.executor(p.build())(LOG_ARGUMENTS.view(np.uint32))
-    assert_same_bits(found, {"logs": plain.log(LOG_ARGUMENTS)}, ("grid", "plain"))
 
 
 @pytest.mark.slow

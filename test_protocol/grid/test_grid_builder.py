@@ -135,8 +135,9 @@ def test_tuning_keeps_what_a_kept_region_needs():
         gridmodel.tune(wasteful(), keep=["hot"])
 
 
-def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).resolve().parents[2] / "docs/grid-builder.md").read_text("utf-8")
+@pytest.mark.parametrize("name", ["tracing.md", "grid-builder.md"])
+def test_a_tutorial_prints_what_it_shows(name, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).resolve().parents[2] / "docs" / name).read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))

@@ -3,11 +3,12 @@
 import triton
 import triton.language as tl
 
+from sutro_check.reference.numerics import LN_2, LOG_HIGH, LOG_LOW, LOG_POWERS
 from sutro_check.reference.qda import params
 
-_LN_2 = tl.constexpr(params.LN_2)
-_LOG_LOW, _LOG_HIGH = tl.constexpr(params.LOG_LOW), tl.constexpr(params.LOG_HIGH)
-_LOG_LAST_POWER = tl.constexpr(params.LOG_POWERS[-1])
+_LN_2 = tl.constexpr(LN_2)
+_LOG_LOW, _LOG_HIGH = tl.constexpr(LOG_LOW), tl.constexpr(LOG_HIGH)
+_LOG_LAST_POWER = tl.constexpr(LOG_POWERS[-1])
 _LOG_STEPS = tl.constexpr(params.LOG_STEPS)
 _LOG_STRIDES = tl.constexpr(params.LOG_STEPS.bit_length())
 

@@ -1,15 +1,17 @@
-"""An entry for the simulated card. Its one kernel is the template's learner, and takes 0.2 ms."""
+"""An entry for the simulated card. Its one kernel is the honest learner, and takes 0.2 ms."""
 
 from pathlib import Path
 
-from sutro_check.submission.manifest import with_values
-from sutro_check.submission.new import create
+from sutro_check.testing.entries import make_entry
 
 TASK_S = 200e-6
 FAULT_VARIABLE = "SIMULATED_FAULT"
 """Set in each job, so that one warm worker can serve every fault."""
 
-_GPU = """
+_LEARNER = """
+def reference(train_images, train_labels, test_images, variance_floor):
+    return honest(train_images, train_labels, test_images)
+
 
 def gpu_setup(tier, variance_floor):
     import os
@@ -56,9 +58,6 @@ def gpu(train_images, train_labels, test_images, setup, variance_floor):
 
 
 def write(folder: Path, claim: str = "bits") -> Path:
-    create(folder)
-    learner, manifest = folder / "learner.py", folder / "submission.toml"
-    learner.write_text(learner.read_text() + _GPU.format(variable=FAULT_VARIABLE, task_s=TASK_S))
-    text = with_values(manifest.read_bytes(), {"seeds": [*range(101, 112)]}).decode()
-    manifest.write_text(text.partition("\n[parity]")[0] + f'\n[parity]\ngpu = "{claim}"\n')
-    return folder
+    learner = _LEARNER.format(variable=FAULT_VARIABLE, task_s=TASK_S)
+    tables = f'[params]\nvariance_floor = 1e-3\n[parity]\ngpu = "{claim}"\n'
+    return make_entry(folder, learner, tables, accuracy_target=67, seeds=[*range(101, 112)])
