@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 MAX_RESIDENT_WARPS = 132 * 64
 """As on an H100. Blocks that wait for more blocks than fit at once are deadlocked."""
 
+WATCHED_EVENTS, WATCHED_BLOCKS, WATCHED_BYTES = 200_000, 2**16, 2**28
+"""A watch follows this many events, for about 0.2 s, and leaves out a launch that is larger."""
+
 _FUEL = 4096
 """A turn passes this many labels at most, so Python soon gets to handle a signal."""
 _LAUNCH = np.dtype([(name, np.int64) for name in layout.LAUNCH])
@@ -154,9 +157,13 @@ class Dispatcher:
             raise self._failure(Status(status), seat)
         return status
 
+    def _events(self) -> Array:
+        """The trace of the latest turn."""
+        size_bytes = int(self._state["trace"]) - self._trace.ctypes.data
+        return self._trace[: size_bytes // self._trace.strides[0]]
+
     def _check_trace(self, races: "RaceCheck") -> None:
-        count = (int(self._state["trace"]) - self._trace.ctypes.data) // self._trace.strides[0]
-        if found := races.follow(self._trace[:count]):
+        if found := races.follow(self._events()):
             detail = f"; the earlier one was {self._by(*found.earlier)}" if found.earlier else ""
             raise self._fault(f"{found.problem}, {self._by(*found.access)}{detail}")
 
@@ -204,3 +211,26 @@ class Dispatcher:
 
     def _fault(self, message: str) -> Fault:
         return Fault(f"{self._kernel.assembly.name}: {message}")
+
+
+class Watcher(Dispatcher):
+    """Checks only the start of a launch for races, and runs on to the end whatever it finds."""
+
+    def __init__(self, kernel: Linked, shape: Shape, memory: Memory) -> None:
+        blocks, size_bytes = math.prod(shape.grid), sum(size for _, size in memory.regions)
+        fits = blocks <= WATCHED_BLOCKS and size_bytes <= WATCHED_BYTES
+        super().__init__(kernel, shape, memory, check=fits)
+        self.race: str | None = None
+        # To follow an acquire takes time for each block.
+        self._events_left = WATCHED_EVENTS // (1 + kernel.assembly.acquires * blocks // 64)
+
+    def _check_trace(self, races: "RaceCheck") -> None:
+        self._events_left -= len(self._events())
+        try:
+            super()._check_trace(races)
+        except Fault as fault:
+            self.race = str(fault)
+        except Unsupported:
+            self._events_left = 0
+        if self.race or self._events_left <= 0:
+            self._races, self._state["trace"] = None, 0

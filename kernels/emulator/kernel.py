@@ -15,7 +15,7 @@ from sutro_check.kernels.emulator.assembler import (
     assemble,
     float_bits,
 )
-from sutro_check.kernels.emulator.dispatch import Dispatcher, Linked, Shape
+from sutro_check.kernels.emulator.dispatch import Dispatcher, Linked, Shape, Watcher
 from sutro_check.kernels.emulator.faults import Fault, Unsupported
 from sutro_check.kernels.emulator.meanings import SCHEDULER
 from sutro_check.kernels.emulator.memory import Memory, aligned_copy
@@ -72,6 +72,30 @@ class Kernel:
         are host addresses, and `buffers` lists the `(address, size_bytes)` that the kernel may
         touch. `check` adds the search for races and for reads of unwritten memory.
         """
+        Dispatcher(*self._bound(blocks, threads, shared_bytes, arguments, buffers), check).run()
+
+    def watch(
+        self,
+        blocks: Sequence[int],
+        threads: int,
+        shared_bytes: int,
+        arguments: Sequence[float],
+        buffers: Iterable[tuple[int, int]],
+    ) -> str | None:
+        """As `launch`, and return the first race in the start of the run, if there is one."""
+        watcher = Watcher(*self._bound(blocks, threads, shared_bytes, arguments, buffers))
+        watcher.run()
+        return watcher.race
+
+    def _bound(
+        self,
+        blocks: Sequence[int],
+        threads: int,
+        shared_bytes: int,
+        arguments: Sequence[float],
+        buffers: Iterable[tuple[int, int]] | Memory,
+    ) -> tuple[Linked, Shape, Memory]:
+        """The code with the launch's values written into it, and what it runs on."""
         shape, assembly = self._shape(blocks, threads, shared_bytes), self._linked.assembly
         if len(arguments) > len(assembly.parameters):
             raise ValueError(f"{self.name} takes {len(assembly.parameters)} arguments")
@@ -84,7 +108,7 @@ class Kernel:
             for word in assembly.symbols.get(name, ()):
                 code[word] = value
         memory = buffers if isinstance(buffers, Memory) else Memory(buffers)
-        Dispatcher(self._linked._replace(code=code), shape, memory, check).run()
+        return self._linked._replace(code=code), shape, memory
 
     def _shape(self, blocks: Sequence[int], threads: int, shared_bytes: int) -> Shape:
         grid = (*map(operator.index, blocks), 1, 1, 1)[:3]

@@ -171,6 +171,12 @@ class RaceCheck:
         return Finding(_PROBLEMS[problem], Access(*divmod(thread, threads), word), earlier)
 
 
+def compile_now() -> None:
+    """Compiling takes seconds. Once the judge has done it, no entry's jobs need to."""
+    check = RaceCheck(Assembly("", {}, []), Memory([]), blocks=1, warps=1, shared_bytes=0)
+    check.follow(np.empty((0, EVENT_WORDS), np.int64))
+
+
 @jit
 def _follow(events: Array, memory: _Shadow, seats: _Seats, grid: _Grid, found: Array) -> None:
     for event in events:

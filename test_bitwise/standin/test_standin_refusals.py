@@ -27,6 +27,7 @@ BEYOND_IT = {
     "torch.cuda.CUDAGraph().raw_cuda_graph()": "has no CUDAGraph.raw_cuda_graph",
     "torch.cuda.FloatTensor(2)": "CUDA",
     "torch.ops.aten.cudnn_grid_sampler(x, x)": "cudnn_grid_sampler.* no CPU kernel",
+    "x.long() // 0": "division by zero",
     "torch.cdist(x.half(), x.half(), 3)": "no CPU kernel",
     "with torch.cuda.graph(torch.cuda.CUDAGraph()): torch.compile(x.tolist)()": "once compiled",
     "from torch.utils.cpp_extension import load_inline; load_inline('k', '', '//')": "extension",

@@ -208,13 +208,18 @@ def test_compiled_and_scripted_code_runs_as_it_is_written():
 
 
 @on_the_standin
-def test_the_card_is_one_a100_and_its_new_memory_holds_zeros():
+def test_the_card_is_one_a100_and_its_new_memory_holds_ones():
     properties = torch.cuda.get_device_properties(0)
     assert (torch.cuda.get_device_capability(), properties.multi_processor_count) == ((8, 0), 108)
     with pytest.raises(RuntimeError, match="invalid device ordinal"):
         torch.ones(1, device="cuda:1")
     torch.full((1000,), 7.0, device="cuda")  # dropped, so malloc has its memory to give
-    assert not torch.empty(1000, device="cuda").any()
+    assert torch.empty(1000, device="cuda").tolist() == [1] * 1000
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        kept = torch.empty(2, dtype=torch.int32, device="cuda")
+        total = kept + torch.empty(2, dtype=torch.float16, device="cuda")
+    graph.replay()
+    assert total.tolist() == [2, 2]
 
 
 ROUNDING = "the rounding of torch's sums and functions"

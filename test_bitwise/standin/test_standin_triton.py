@@ -4,6 +4,7 @@
 """
 
 import functools
+import re
 
 import pytest
 
@@ -48,7 +49,7 @@ def racing(x):
 
 @triton.jit
 def misspelt(x):
-    tl.store(x, tl.lode(x))
+    tl.store(x, tl.lode(x))  # the error quotes this comment, which names nvcc
 
 
 def ones(count=40):
@@ -145,7 +146,18 @@ def test_a_kernels_own_faults_are_the_entrys():
     racing[(2,)](ones())  # races are looked for only on request
 
 
-@functools.partial(on_the_standin, check_races=True)
+@functools.partial(on_the_standin, races="note")
+def test_a_race_can_be_a_caveat_that_names_its_line_and_lets_the_kernel_finish():
+    count = 32 * emulator.dispatch.WATCHED_BLOCKS  # so many events that the watch ends early
+    scale[(count // 32,)](ones(count), y := ones(count), 3.0, count)
+    assert (bool((y == 3).all()), standin.caveats()) == (True, [])
+    racing[(50_000,)](x := ones())
+    [caveat] = standin.caveats()
+    assert re.search(r"data race \(racing: .* of block 1, .*triton\.py:\d+", caveat)
+    assert x[0].item() == 49_999
+
+
+@functools.partial(on_the_standin, races="raise")
 def test_races_are_found_on_request():
     with pytest.raises(emulator.Fault, match="race"):
         racing[(2,)](ones())

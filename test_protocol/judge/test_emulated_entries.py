@@ -1,5 +1,7 @@
 """The verdict on an entry whose `gpu` runs on the stand-in for CUDA."""
 
+import re
+
 import pytest
 
 from sutro_check import standin
@@ -33,6 +35,17 @@ def gpu(x, y, q):
     from torch.utils.cpp_extension import load_inline
     return load_inline("mine", "", cuda_sources="__global__ void f() {}").run(x, y, q)
 """
+WITH_A_RACE = """
+import triton, triton.language as tl
+
+@triton.jit
+def count(total):
+    tl.store(total, tl.load(total) + 1)
+
+def gpu(x, y, q):
+    count[(2,)](y.new_zeros(1), num_warps=1)
+    return y.new_zeros(len(q))
+"""
 BITS = '[parity]\ngpu = "bits"'
 
 
@@ -57,6 +70,12 @@ def test_bits_that_a_library_rounds_are_left_to_a_card(tmp_path):
     result = gate(frozen(make_entry(tmp_path / "entry", WITH_A_PRODUCT, BITS)))
     assert "can't vouch" in result.implementations["gpu"].unchecked
     assert (result.needs_gpu_job, result.accuracy.meets(60)) == (True, True)
+
+
+def test_bits_from_a_kernel_with_a_race_are_left_to_a_card(tmp_path):
+    with Runner(load(make_entry(tmp_path / "entry", WITH_A_RACE)), Allowance()) as runner:
+        runner.pilot("gpu")
+        assert re.search(r"data race .*learner.py:\d+", runner.doubt("gpu"))
 
 
 def test_code_that_the_stand_in_cannot_run_is_not_checked_and_does_not_fail(tmp_path):

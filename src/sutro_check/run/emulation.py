@@ -37,7 +37,12 @@ class Emulation:
         self._lock = threading.Lock()
 
     def run(self, job: Job, inputs: list[Array], counted: bool = True) -> Outputs:
-        """One run of `gpu`."""
+        """One run of `gpu`. The first that counts, on the pilot draw, is watched for races."""
+        if counted and not self.runs:
+            from sutro_check.kernels.emulator import races  # here, because numba is slow to load
+
+            races.compile_now()
+            job.call(install_the_stand_in, None, races="note")
         arrays = dict[str, np.ndarray]
         outputs: Outputs = self.call(job, tasks.run_gpu, arrays, inputs=inputs, device="cuda")
         if counted:
@@ -66,7 +71,7 @@ class Emulation:
             raise NotCheckedError(reply.cannot_run[:500])
         with self._lock:
             self._spent_s += time.monotonic() - began
-            self.caveats.update(f"{caveat:.200}" for caveat in reply.caveats[:10])
+            self.caveats.update(f"{caveat:.400}" for caveat in reply.caveats[:10])
         return reply.returned[0]
 
     def doubt(self) -> str | None:
@@ -76,11 +81,16 @@ class Emulation:
         return f"the stand-in for CUDA can't vouch for {', or '.join(sorted(self.caveats)[:3])}"
 
 
+def install_the_stand_in(learner: Learner, races: standin.Races = "ignore") -> None:
+    """A worker task. Only its first call in a job does anything."""
+    if not learner.state.get("emulated"):
+        standin.install(races)
+        learner.state["emulated"] = True
+
+
 def call_on_the_stand_in(learner: Learner, name: str, arguments: dict[str, Any]) -> _Reply[Any]:
     """A worker task: it runs in the learner's process."""
-    if not learner.state.get("emulated"):
-        standin.install()
-        learner.state["emulated"] = True
+    install_the_stand_in(learner)
     try:
         return _Reply([pkgutil.resolve_name(name)(learner, **arguments)], standin.caveats())
     except Exception as error:

@@ -5,11 +5,14 @@ and where it differs from a card. Only `warm` and `install` import torch.
 """
 
 import importlib.util
+from typing import Literal
 
 from sutro_check.standin.notes import caveats
 from sutro_check.standin.refusals import CannotEmulateError, why_not_checked
 
 __all__ = ["CannotEmulateError", "caveats", "install", "warm", "why_not", "why_not_checked"]
+
+Races = Literal["ignore", "note", "raise"]
 
 
 def why_not() -> str | None:
@@ -27,11 +30,12 @@ def warm() -> None:
     installation.warm()
 
 
-def install(check_races: bool = False) -> None:
+def install(races: Races = "ignore") -> None:
     """Give this process an emulated A100 for the rest of its life. Import the entry afterwards.
 
-    With `check_races`, Triton kernels are also checked for data races, which is much slower.
+    `races` is what to do about data races in Triton kernels. "note" checks the start of each
+    kernel's first launch, and makes a race a caveat. "raise" checks everything, much more slowly.
     """
     from sutro_check.standin import installation
 
-    installation.install(check_races)
+    installation.install(races)

@@ -7,7 +7,16 @@ from typing import Any
 
 import torch
 
-from sutro_check.standin import autocast, compiling, device, launches, memory, refusals, streams
+from sutro_check.standin import (
+    Races,
+    autocast,
+    compiling,
+    device,
+    launches,
+    memory,
+    refusals,
+    streams,
+)
 from sutro_check.standin.functions import Functions, observed
 from sutro_check.standin.operators import Operators
 
@@ -16,7 +25,7 @@ def warm() -> None:
     launches.warm()
 
 
-def install(check_races: bool) -> None:
+def install(races: Races) -> None:
     if vars(torch.cuda)["Stream"] is streams.Stream:
         raise RuntimeError("the stand-in for CUDA is already installed in this process")
     refusals.refuse_native_cuda()
@@ -24,7 +33,7 @@ def install(check_races: bool) -> None:
     device.install()
     autocast.install()
     compiling.install()
-    launches.install(check_races)
+    launches.install(races)
     _follow_the_entrys_python()
     Functions().__enter__()  # type: ignore[no-untyped-call]
     Operators().__enter__()  # type: ignore[no-untyped-call]

@@ -16,7 +16,7 @@ from triton.runtime import Autotuner, JITFunction
 from triton.runtime.cache import triton_key
 
 from sutro_check.kernels import emulator
-from sutro_check.standin import memory, streams
+from sutro_check.standin import Races, memory, streams
 from sutro_check.standin.device import A100
 from sutro_check.standin.notes import note
 from sutro_check.standin.refusals import refusal
@@ -33,9 +33,9 @@ def warm() -> None:
     make_backend(_TARGET).hash()
 
 
-def install(check_races: bool) -> None:
+def install(races: Races) -> None:
     triton.knobs.runtime.interpret = False
-    triton.runtime.driver.set_active(_Driver(check_races))
+    triton.runtime.driver.set_active(_Driver(races))
     run, load, bench = JITFunction.run, CompiledKernel._init_handles, Autotuner._bench
 
     def run_unobserved(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -69,8 +69,8 @@ def _run_once(kernel_call: Callable[[], None], **_: object) -> list[float]:
 
 
 class _Driver:
-    def __init__(self, check_races: bool) -> None:
-        self.launcher_cls = functools.partial(_Launcher, check_races)
+    def __init__(self, races: Races) -> None:
+        self.launcher_cls = functools.partial(_Launcher, races)
         properties = {
             "max_shared_mem": A100.shared_memory_per_block_optin,
             "max_num_regs": A100.regs_per_multiprocessor,
@@ -107,8 +107,10 @@ class _Driver:
 
 
 class _Launcher:
-    def __init__(self, check_races: bool, source: Any, metadata: Any) -> None:
-        self._check_races, self._metadata = check_races, metadata
+    """Triton makes one for each compiled kernel."""
+
+    def __init__(self, races: Races, source: Any, metadata: Any) -> None:
+        self._races, self._metadata = races, metadata
         self._kinds = list(source.signature.values())
 
     def __call__(self, x: int, y: int, z: int, stream: int, ptx: str, *rest: Any) -> None:
@@ -132,9 +134,15 @@ class _Launcher:
             values = [a.data_ptr() if isinstance(a, Tensor) else a for a in arguments]
         buffers = [(storage.data_ptr(), storage.nbytes()) for storage in storages]
         threads, shared_bytes = A100.warp_size * self._metadata.num_warps, self._metadata.shared
+        launch = blocks, threads, shared_bytes, values, buffers
         try:
             kernel = emulator.load(ptx)
-            kernel.launch(blocks, threads, shared_bytes, values, buffers, check=self._check_races)
+            if self._races == "note":
+                self._races = "ignore"
+                if race := kernel.watch(*launch):
+                    note(f"a kernel with a data race ({race})")
+            else:
+                kernel.launch(*launch, check=self._races == "raise")
         except emulator.Unsupported as error:
             raise refusal(f"the kernel {self._metadata.name}: {error}") from None
         if inexact := sorted({opcode.partition(".")[0] for opcode in kernel.inexact}):

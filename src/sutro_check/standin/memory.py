@@ -59,6 +59,14 @@ def as_bytes(storage: UntypedStorage) -> Tensor:
     return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
 
 
+def fill_as_new(storage: UntypedStorage, dtype: torch.dtype) -> None:
+    """New memory holds ones, the same in every run.
+
+    Zeros would hide a sum that is never cleared. NaN or -1 would upset a harmless warm-up on it.
+    """
+    torch.empty(0, dtype=dtype, device="cpu").set_(storage).fill_(1)
+
+
 def tensors_in(values: Iterable[Any]) -> list[Tensor]:
     found = []
     for value in values:

@@ -98,13 +98,15 @@ def _on_card(
             returned = capturing.record(capture, schema, arguments, keywords)
         else:
             returned = schema.kernel(*arguments, **keywords)
-            if schema.allocator:  # what malloc leaves would make a verdict vary from run to run
-                returned.zero_()
     except RuntimeError as error:
+        if str(error) == "ZeroDivisionError":
+            raise refusal("an integer division by zero, which is no error on a card") from error
         if _NO_CPU_KERNEL.search(str(error)):
             dtype = f" on {operands[0].dtype}" if operands else ""
             raise refusal(f"{schema.operator}{dtype}, which has no CPU kernel") from error
         raise
+    if schema.allocator and returned.layout == torch.strided:
+        memory.fill_as_new(returned.untyped_storage(), returned.dtype)
     if schema.random:
         note(exactness.RANDOM)
     elif caveat := exactness.caveat(

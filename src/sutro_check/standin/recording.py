@@ -44,9 +44,8 @@ class _View(NamedTuple):
 
     def tensor(self) -> Tensor:
         if self.slot.storage is None:
-            self.slot.storage = torch.zeros(
-                self.slot.size_bytes, dtype=torch.uint8
-            ).untyped_storage()
+            self.slot.storage = UntypedStorage(self.slot.size_bytes, device="cpu")
+            memory.fill_as_new(self.slot.storage, self.dtype)
         tensor = torch.empty(0, dtype=self.dtype, device="cpu")
         tensor.set_(self.slot.storage, self.offset, self.shape, self.strides)
         return tensor.conj() if self.conjugate else tensor
@@ -102,15 +101,15 @@ class Recording:
             self._misses = _MOST_MISSES
 
     def finish(self) -> None:
-        """Keep the storages that the entry still holds. They hold zeros until the first replay."""
+        """Keep the storages that the entry still holds. A result is zeros until a replay."""
         with memory.plain_torch():
             for storage, slot in self._slots.items():
                 slot.storage = storage
             self._kept = list(self._slots.values())
             for slot in self._made:
-                if slot.storage is not None:
+                if slot.storage is not None and not slot.carried:
                     memory.as_bytes(slot.storage).zero_()
-                elif self._steps:
+                elif slot.storage is None and self._steps:
                     self._steps[slot.last_step].drops.append(slot)
             for step in self._steps:
                 step.arguments = _replace(step.arguments, _View, _tensor_if_kept)

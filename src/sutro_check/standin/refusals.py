@@ -47,12 +47,14 @@ def why_not_checked(error: BaseException) -> str | None:
     for cause in _causes(error):
         if isinstance(cause, CannotEmulateError):
             return str(cause)
+        if type(cause).__module__ == "triton.compiler.errors":  # it quotes the kernel's comments
+            return None
         if isinstance(cause, AttributeError) and _is_ours(cause.obj):
             return f"the stand-in for CUDA has no {type(cause.obj).__name__}.{cause.name}"
         last = traceback.extract_tb(cause.__traceback__)[-1:]
         if last and "/torch/cuda/" in last[0].filename:
             return f"the stand-in for CUDA can't run {last[0].name} of torch.cuda"
-        lines = [frame.line or "" for frame in last]
+        lines = [(frame.line or "").partition("#")[0] for frame in last]
         if sign := _SIGNS.search("\n".join([*traceback.format_exception_only(cause), *lines])):
             return f"the stand-in for CUDA can't run code that needs CUDA itself ({sign[0]})"
     return None

@@ -14,12 +14,12 @@ import pytest
 from sutro_check import standin
 
 
-def on_the_standin(test: Callable[..., None], check_races: bool = False) -> Any:
+def on_the_standin(test: Callable[..., None], races: standin.Races = "ignore") -> Any:
     """The test runs with the stand-in installed. Its parameters must be picklable."""
 
     @functools.wraps(test)
     def forked(**arguments: Any) -> None:
-        _fork(test, arguments, emulated=True, check_races=check_races)
+        _fork(test, arguments, races)
 
     return pytest.mark.slow(forked)
 
@@ -29,7 +29,7 @@ def on_both(test: Callable[..., None]) -> Any:
 
     @functools.wraps(test)
     def forked(where: str, **arguments: Any) -> None:
-        _fork(test, arguments, emulated=where == "stand-in", check_races=False)
+        _fork(test, arguments, "ignore" if where == "stand-in" else None)
 
     where = inspect.Parameter("where", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     parameters = [where, *inspect.signature(test).parameters.values()]
@@ -41,18 +41,19 @@ def on_both(test: Callable[..., None]) -> Any:
     return pytest.mark.parametrize("where", places)(forked)
 
 
-def _fork(test: Callable[..., None], arguments: dict[str, Any], **options: bool) -> None:
+def _fork(
+    test: Callable[..., None], arguments: dict[str, Any], races: standin.Races | None
+) -> None:
+    """With `races` None, the stand-in is not installed."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([f"{__name__}.preload"])
     with ProcessPoolExecutor(1, context) as pool:
-        pool.submit(_run, test.__code__.co_filename, test.__name__, arguments, **options).result()
+        pool.submit(_run, test.__code__.co_filename, test.__name__, arguments, races).result()
 
 
-def _run(
-    file: str, name: str, arguments: dict[str, Any], emulated: bool, check_races: bool
-) -> None:
-    if emulated:
-        standin.install(check_races)
+def _run(file: str, name: str, arguments: dict[str, Any], races: standin.Races | None) -> None:
+    if races:
+        standin.install(races)
     spec = importlib.util.spec_from_file_location("forked_test", file)
     assert spec
     assert spec.loader
