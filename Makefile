@@ -27,7 +27,8 @@ timings: .venv/.dev
 
 ## Everything that needs an NVIDIA card, most informative first; docs/energy.md lists the steps.
 ## A step that has passed is not run again until the code changes. One that fails stops no other.
-card: .venv/.dev
+## With BIN=FOLDER it installs nothing, and uses the environment whose commands are there.
+card: $(if $(filter .venv/bin,$(BIN)),.venv/.dev)
 	$(BIN)/python -P -m sutro_check.run.card $(CARD_OPTIONS)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(addprefix $(CARD)/,$(CARD_STEPS))
 

@@ -1,7 +1,4 @@
-"""CUDA graphs on the stand-in: what a replay does, and what a capture forbids.
-
-`on_both` adds a twin with `pytest.mark.gpu`. `pytest -m gpu` collects only files that say so.
-"""
+"""CUDA graphs on the stand-in: what a replay does, and what a capture forbids."""
 
 import weakref
 

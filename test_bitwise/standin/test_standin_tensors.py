@@ -1,7 +1,4 @@
-"""Devices, generators, 16-bit products, autocast and torch.compile on the stand-in for CUDA.
-
-`on_both` adds a twin with `pytest.mark.gpu`. `pytest -m gpu` collects only files that say so.
-"""
+"""Devices, generators, 16-bit products, autocast and torch.compile on the stand-in for CUDA."""
 
 import copy
 import threading

@@ -1,7 +1,4 @@
-"""Triton launches on the stand-in. The emulator's own tests cover what the instructions do.
-
-`on_both` adds a twin with `pytest.mark.gpu`. `pytest -m gpu` collects only files that say so.
-"""
+"""Triton launches on the stand-in. The emulator's own tests cover what the instructions do."""
 
 import functools
 import re

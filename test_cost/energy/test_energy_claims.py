@@ -327,3 +327,12 @@ def test_gpu_tests_collect_without_the_dev_extra_and_the_rules_come_first(tmp_pa
     is_rule = ["/rules/" in line for line in listed.stdout.splitlines() if "::" in line]
     assert set(is_rule) == {True, False}
     assert is_rule == sorted(is_rule, reverse=True)
+
+
+@pytest.mark.slow
+def test_a_gpu_test_that_a_gpu_run_would_not_collect_stops_every_other_run(tmp_path):
+    (hidden := tmp_path / "test_hidden.py").write_text(
+        "import pytest\n@getattr(pytest.mark, 'gpu')\ndef test_it(): pass\n"
+    )
+    run = suite("-c", "pytest.ini", "-m", "not gpu", str(hidden))
+    assert (run.returncode, "would miss" in run.stderr) == (4, True), run.stdout

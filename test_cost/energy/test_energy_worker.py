@@ -9,7 +9,7 @@ import pytest
 
 from sutro_check import cli
 from sutro_check.energy import checks, claims, procedure, rented, store, tasks
-from sutro_check.errors import UnavailableError
+from sutro_check.errors import LearnerError, UnavailableError
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
 from sutro_check.run.runner import Runner
@@ -19,7 +19,7 @@ for module in ("pynvml", "torch", "triton"):
     pytest.importorskip(module)
 
 from sutro_check.testing.simulated import entry, machine  # noqa: E402
-from sutro_check.testing.simulated.board import A100, SimulatedBoard  # noqa: E402
+from sutro_check.testing.simulated.board import A100, H100, SimulatedBoard  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +48,29 @@ def test_an_honest_task_is_valid_and_its_figures_are_for_one_task(measure_with, 
     ran = measurement.code.kernel_sha256.keys()
     assert {"sutro_check.kernels.plan", "sutro_check.tiers"} <= ran
     assert "sutro_check.kernels.mlp" not in ran
+
+
+MARKS_ITS_CACHE = """
+import os, pathlib
+(mark := pathlib.Path(os.environ["XDG_CACHE_HOME"], "mark")).mkdir(parents=True, exist_ok=True)
+was_warm = (mark / "file").exists()
+(mark / "file").touch()
+
+def gpu(x, y, q, variance_floor):
+    raise ValueError(f"warm: {was_warm}")
+"""
+
+
+def test_a_measurement_gets_what_was_compiled_for_its_own_kind_of_card(tmp_path, monkeypatch):
+    (entry.write(tmp_path / "entry", "accuracy") / "learner.py").write_text(MARKS_ITS_CACHE)
+    monkeypatch.setenv("SUTRO_CACHE_DIR", str(tmp_path / "cache"))
+    machine.install(monkeypatch, board := SimulatedBoard())
+    with Runner(load(tmp_path / "entry"), Allowance()) as runner:
+        runner.code.prepared("gpu")
+        for name in (A100, H100):
+            board.name = name
+            with pytest.raises(LearnerError, match=f"warm: {name == A100}"):
+                procedure.measure(runner, None, "standard")
 
 
 def test_the_reports_plan_fills_its_64_replays_with_a_short_task(measure_with):

@@ -32,7 +32,7 @@ def make_card(tmp_path):
 
     def make(failing):
         (log := tmp_path / "log").write_text("")
-        words = ["make", "-o", ".venv/.dev", "card", f"BIN={tmp_path}", f"CARD={tmp_path}/run"]
+        words = ["make", "card", f"BIN={tmp_path}", f"CARD={tmp_path}/run"]
         done = run(words, ROOT, {"LOG": log, "FAILING": failing, "MAKEFLAGS": ""})
         return done.returncode, log.read_text().splitlines()
 

@@ -165,7 +165,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
 
     @contextlib.contextmanager
     def warmed_up(self, title: str, warm_up: Task) -> Iterator[Process]:
-        with self._process(title, "compiled") as process:
+        with self._process(title, card.compile_cache()) as process:
             process.load(self.entry)
             process.call(warm_up)
             yield process
@@ -190,10 +190,10 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
     @once
     def _compile(self) -> None:
         """Fill the compile cache by a call on noise, so that it can hold nothing of any draw."""
-        if not self.worker.is_warm("compiled"):
+        if not self.worker.is_warm(card.compile_cache()):
             self.progress("compiling, by a call on noise", 0, 1)
             with (
-                self._process("a call on noise", "compiled", warming=True) as process,
+                self._process("a call on noise", card.compile_cache(), warming=True) as process,
                 contextlib.suppress(LearnerError),  # it need not cope with noise
             ):
                 process.load(self.entry)

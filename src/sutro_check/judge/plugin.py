@@ -4,6 +4,8 @@ A rule is a test in a `rules/` folder, and runs once for each entry. Every other
 suite's test of itself. conftest.py has the fixtures.
 """
 
+import functools
+import re
 import sys
 from collections.abc import Generator
 from pathlib import Path
@@ -109,7 +111,7 @@ class Judge:
         if not collection_path.match("test_*.py"):
             return None
         # The other files import packages of the `dev` extra, which a GPU host need not have.
-        unwanted = self._gpu_only and "mark.gpu" not in collection_path.read_text("utf-8")
+        unwanted = self._gpu_only and not _mentions_the_gpu_marker(collection_path)
         return True if self.chosen or unwanted else None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -123,6 +125,12 @@ class Judge:
         for item in items:
             if len({marker.name for marker in item.iter_markers()} & MARKERS) != 1:
                 raise pytest.UsageError(f"{item.nodeid} needs exactly one of fast, slow and gpu")
+            is_gpu_test = item.get_closest_marker("gpu") and not item.path.match(layout.RULE_FILES)
+            if is_gpu_test and not _mentions_the_gpu_marker(item.path):
+                raise pytest.UsageError(
+                    f"`pytest -m gpu` would miss {item.nodeid}: its file must use pytest.mark.gpu "
+                    "or on_both by name"
+                )
         yield  # pytest applies -m and -k here
         self._checks = {item: check for item in items if (check := self._as_check(item))}
         items.sort(key=self._position)
@@ -211,6 +219,11 @@ class Judge:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._complaint:
             terminalreporter.write_line(self._complaint, red=True)
+
+
+@functools.cache
+def _mentions_the_gpu_marker(test_file: Path) -> bool:
+    return bool(re.search(r"mark\.gpu|\bon_both\b", test_file.read_text("utf-8")))
 
 
 def _entries(chosen: str | None) -> list[Entry]:

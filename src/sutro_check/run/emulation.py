@@ -38,13 +38,14 @@ class Emulation:
 
     def run(self, job: Job, inputs: list[Array], counted: bool = True) -> Outputs:
         """One run of `gpu`. The first that counts, on the pilot draw, is watched for races."""
-        if counted and not self.runs:
-            from sutro_check.kernels.emulator import races  # here, because numba is slow to load
+        races: standin.Races = "note" if counted and not self.runs else "ignore"
+        if races == "note":
+            from sutro_check.kernels.emulator.races import compile_now  # numba is slow to load
 
-            races.compile_now()
-            job.call(install_the_stand_in, None, races="note")
-        arrays = dict[str, np.ndarray]
-        outputs: Outputs = self.call(job, tasks.run_gpu, arrays, inputs=inputs, device="cuda")
+            compile_now()
+        outputs: Outputs = self.call(
+            job, tasks.run_gpu, dict[str, np.ndarray], races, inputs=inputs, device="cuda"
+        )
         if counted:
             self.count_run()
         return outputs
@@ -53,7 +54,15 @@ class Emulation:
         with self._lock:
             self.runs += 1
 
-    def call(self, job: Job, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
+    def call(
+        self,
+        job: Job,
+        task: Callable[..., Any],
+        returns: Any,
+        races: standin.Races = "ignore",
+        /,
+        **arguments: Any,
+    ) -> Any:
         """As `job.call`, with the stand-in installed in the job's process."""
         if self._spent_s > self._budget_s:
             raise NotCheckedError(
@@ -63,7 +72,9 @@ class Emulation:
         began, name = time.monotonic(), f"{task.__module__}:{task.__name__}"
         try:
             expected = cast(Any, _Reply)[returns]
-            reply = job.call(call_on_the_stand_in, expected, name=name, arguments=arguments)
+            reply = job.call(
+                call_on_the_stand_in, expected, name=name, arguments=arguments, races=races
+            )
         except LimitError as error:  # a card may be thousands of times faster
             reason = str(error).partition("\n")[0].rstrip(":")
             raise NotCheckedError(f"on the stand-in for CUDA, {reason}") from None
@@ -81,16 +92,13 @@ class Emulation:
         return f"the stand-in for CUDA can't vouch for {', or '.join(sorted(self.caveats)[:3])}"
 
 
-def install_the_stand_in(learner: Learner, races: standin.Races = "ignore") -> None:
-    """A worker task. Only its first call in a job does anything."""
+def call_on_the_stand_in(
+    learner: Learner, name: str, arguments: dict[str, Any], races: standin.Races
+) -> _Reply[Any]:
+    """A worker task: it runs in the learner's process."""
     if not learner.state.get("emulated"):
         standin.install(races)
         learner.state["emulated"] = True
-
-
-def call_on_the_stand_in(learner: Learner, name: str, arguments: dict[str, Any]) -> _Reply[Any]:
-    """A worker task: it runs in the learner's process."""
-    install_the_stand_in(learner)
     try:
         return _Reply([pkgutil.resolve_name(name)(learner, **arguments)], standin.caveats())
     except Exception as error:

@@ -24,6 +24,10 @@ from sutro_check.tiers import CLASSES, Tier
 _ARRAYS = dict[str, np.ndarray]
 
 
+def _cache(implementation: Implementation) -> str:
+    return card.compile_cache() if implementation == "gpu" else implementation
+
+
 class LearnerCode:
     def __init__(self, submission: Submission, allowance: Allowance, budget_s: float) -> None:
         self._submission, self._allowance = submission, allowance
@@ -69,7 +73,7 @@ class LearnerCode:
             card.require_working(self._allowance)
         elif implementation == "gpu" and (reason := standin.why_not()):
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
-        if not self.worker.is_warm(implementation):
+        if not self.worker.is_warm(_cache(implementation)):
             noise = Case("random images", functools.partial(_noise, self._tier))
             with contextlib.suppress(LearnerError):  # it need not cope with noise
                 self._run(self.worker, implementation, noise, warming=True)
@@ -79,7 +83,7 @@ class LearnerCode:
     ) -> Outputs:
         title, inputs = f"{implementation}() on {case.title}", list[Array](case.inputs())
         limits = self._limits.on_card() if implementation == "gpu" else self._limits
-        with worker.job(title, limits, cache=implementation, warming=warming) as job:
+        with worker.job(title, limits, cache=_cache(implementation), warming=warming) as job:
             if implementation == "reference":
                 outputs = job.call(tasks.run_reference, _ARRAYS, inputs=inputs)
             elif self.emulation:

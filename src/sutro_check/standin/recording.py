@@ -44,7 +44,9 @@ class _View(NamedTuple):
 
     def tensor(self) -> Tensor:
         if self.slot.storage is None:
-            self.slot.storage = UntypedStorage(self.slot.size_bytes, device="cpu")
+            self.slot.storage = torch.empty(
+                self.slot.size_bytes, dtype=torch.uint8
+            ).untyped_storage()
             memory.fill_as_new(self.slot.storage, self.dtype)
         tensor = torch.empty(0, dtype=self.dtype, device="cpu")
         tensor.set_(self.slot.storage, self.offset, self.shape, self.strides)

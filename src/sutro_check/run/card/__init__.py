@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Callable
@@ -46,6 +47,11 @@ def require_working(allowance: Allowance) -> None:
 def identity() -> tuple[str, str]:
     """The card's name and UUID, as CUDA gives them."""
     return _found().name, _found().uuid
+
+
+def compile_cache() -> str:
+    """Names the compile cache for GPU code. One kind of card can't use what another compiled."""
+    return "gpu-" + ("stand-in" if why_no_card() else re.sub(r"\W+", "-", identity()[0]))
 
 
 def _print_to_stderr(what: str, done: int, total: int) -> None:
