@@ -60,7 +60,7 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
     instructions, words = with_cells(statements(body), found.returned)
     named = (Region(name, column.number) for column, name in found.returned.items())
     text, lines = listed(instructions)
-    notes = {"metadata": {"tier": tier.name, "params": {k: repr(v) for k, v in params.items()}}}
+    notes = {"metadata": {"tier": tier.name}}
     return acceptable(SerialProgram(Listing((Region(SCRATCH, words), *named), text, notes, lines)))
 
 

@@ -22,7 +22,8 @@ import numpy as np
 
 from sutro_check.gridmodel.lines import author_line, fault
 
-MAX_NODES = 4_000_000
+MAX_NODES = 2_500_000
+"""Compiling takes about a kilobyte of memory for each node."""
 PASSIVE = frozenset({"column", "tape", "get", "carry", "last"})
 """The kinds of node that name a place and take no instruction."""
 ZERO, ONE, MINUS_ZERO = 0, 0x3F80_0000, 0x8000_0000

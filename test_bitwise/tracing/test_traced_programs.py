@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sutro_check import gridmodel
 from sutro_check.base.arrays import assert_same_bits
 from sutro_check.gridmodel.serial import literal
+from sutro_check.gridmodel.tracing import indexing, looping, staging
 from sutro_check.reference import loops, numerics, ordered, routing
 from sutro_check.reference.mlp import plain as mlp
 from sutro_check.reference.mlp.params import Mlp
@@ -45,9 +46,15 @@ def returning(function):
 
 @pytest.mark.slow
 @settings(max_examples=120)
-@given(array_programs.learners(), array_programs.tiers(), st.integers(0, 99))
-def test_a_random_learner_has_numpys_bits_in_the_literal_interpreter(learner, tier, seed):
-    program, task = gridmodel.trace(learner, tier), array_programs.task(tier, seed)
+@given(array_programs.learners(), array_programs.tiers(), st.integers(0, 99), st.booleans())
+def test_a_random_learner_has_numpys_bits_in_the_literal_interpreter(learner, tier, seed, as_large):
+    with pytest.MonkeyPatch.context() as patch:
+        if as_large:  # do to these tiny arrays what is otherwise kept for large ones
+            patch.setattr(staging, "NEAR_HOPS", 0)
+            patch.setattr(staging, "MANY_READS", 2)
+            patch.setattr(looping, "MANY_PRODUCTS", 2)
+            patch.setattr(indexing, "MANY_ROWS", 2)
+        program, task = gridmodel.trace(learner, tier), array_programs.task(tier, seed)
     run = literal.Run(program.listing, gridmodel.tape(*task, order=tier.tape_order))
     assert_same_bits(run.outputs, learner(*task), ("the program", "NumPy"))
     gridmodel.require_tapes(program.score(), tier)
