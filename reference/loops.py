@@ -15,7 +15,7 @@ from sutro_check.errors import InputError
 
 State = TypeVar("State")
 """An array, or a tuple of arrays. Each keeps its shape and type from pass to pass."""
-Step = Callable[..., tuple[tuple[Array, ...], tuple[Array, ...]]]
+Pass = Callable[..., tuple[tuple[Array, ...], tuple[Array, ...]]]
 """Takes the state and one block of each array. Returns the next state, and the block's results."""
 
 
@@ -23,7 +23,7 @@ class Tracer(Protocol):
     """What `gridmodel.trace` does in place of NumPy, where NumPy's own dispatch can't reach it."""
 
     def scan(
-        self, step: Step, state: tuple[Array, ...], arrays: tuple[Array, ...], passes: int
+        self, step: Pass, state: tuple[Array, ...], arrays: tuple[Array, ...], passes: int
     ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         """The same as this module's `_scan`."""
 
@@ -117,7 +117,7 @@ def _carry(
 
 
 def _scan(
-    step: Step, state: tuple[Array, ...], arrays: tuple[Array, ...], passes: int
+    step: Pass, state: tuple[Array, ...], arrays: tuple[Array, ...], passes: int
 ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """Split the arrays into `passes` blocks. Returns the last state, and the results concatenated.
 

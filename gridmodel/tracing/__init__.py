@@ -6,6 +6,7 @@ Then each pass takes what the one before it made:
 
     pruning     drops the work that no result needs
     streaming   turns reads of the input into `recv`s, in the tape's order
+    timing      decides which work is done before the labels come, and which after each loop
     fusion      puts the nodes in order, in as few loops as it can
     staging     copies far words that are read often to near cells
     statements  computes each short-lived value just before it is used

@@ -17,13 +17,13 @@ from sutro_check.gridmodel.tracing.arrays import (
     INTEGERS,
     Traced,
     common_dtype,
-    graph,
     implements,
     lift,
     longest_loop,
     mapped,
     supported,
 )
+from sutro_check.gridmodel.tracing.recording import graph
 from sutro_check.reference import loops
 
 F = np.float32
@@ -35,7 +35,7 @@ def elementwise(op: str, dtype: DTypeLike, *operands: Traced) -> Traced:
     axis = longest_loop(arrays)
     arrays = [x.looped(axis) for x in arrays]
     nodes = [x.nodes for x in arrays]
-    g.begin_step(np.broadcast(*nodes).size)
+    g.begin_origin(np.broadcast(*nodes).size)
     rows = next((x.rows for x in arrays if x.rows), None)
     return Traced(mapped(functools.partial(g.apply, op), *nodes), np.dtype(dtype), axis, rows)
 
@@ -106,8 +106,9 @@ def _extreme(beats: Any, ties_or_beats: Any, a: Any, b: Any) -> Any:
 
 
 @implements(np.clip)
-def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     """Between two numbers NumPy keeps the sign of a zero, and otherwise it doesn't."""
+    a_min, a_max = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if np.isscalar(a_min) and np.isscalar(a_max) and _is_finite_constant([a_min, a_max]):
         x = where(x < a_min, a_min, x)
         return where(x > a_max, a_max, x)

@@ -7,7 +7,6 @@ its rows, and becomes a loop in the program. The other axes are written out.
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn, TypeVar
@@ -17,10 +16,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from sutro_check.base.arrays import Array, Ints
-from sutro_check.gridmodel.lines import author_line, fault
+from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.tracing import advice
-from sutro_check.gridmodel.tracing.graph import Graph, Index, Node, Piece, Scope
-from sutro_check.tiers import CLASSES
+from sutro_check.gridmodel.tracing.graph import Index, Node, Piece, Scope
+from sutro_check.gridmodel.tracing.recording import RECORDING, Buffer, graph
 
 INTEGERS = range(2**23)
 """As raw words these are subnormal floats, which `cmp` puts in the right order."""
@@ -40,69 +39,6 @@ def implements(*functions: Any) -> Callable[[Function], Function]:
         return implementation
 
     return register
-
-
-@dataclass
-class Recording:
-    """One run of the author's function."""
-
-    seed: int
-    graph: Graph = field(default_factory=Graph)
-    decoys: list["Decoy"] = field(default_factory=list)
-
-
-@dataclass
-class Decoy:
-    """Made-up labels, which NumPy was given in place of the traced ones.
-
-    `table[labels]` has no dispatch when `table` is a plain array. But its result repeats the
-    decoy's pattern, and when `lift` sees that, it looks the real labels up in the same table.
-    """
-
-    pattern: Ints
-    labels: "Traced"
-    line: str
-    found: bool = False
-
-
-RECORDING: ContextVar[Recording] = ContextVar("recording")
-
-
-def graph() -> Graph:
-    if (recording := RECORDING.get(None)) is None:
-        raise fault("a traced array can't be used after gridmodel.trace has returned")
-    return recording.graph
-
-
-@dataclass(eq=False)
-class Buffer:
-    """What an array shares with its views.
-
-    A view that picks or regroups rows has nodes of its own, so it is only a *snapshot*. Once either
-    it or its base is written to, the other is stale, and to use that one is an error.
-    """
-
-    scope: Scope = field(default_factory=lambda: graph().open[-1])
-    base: "Buffer | None" = None
-    base_writes: int = 0
-    writes: int = 0
-    superseded: bool = False
-
-    @property
-    def stale(self) -> bool:
-        base = self.base
-        return self.superseded or bool(base and (base.writes != self.base_writes or base.stale))
-
-    def snapshot(self) -> "Buffer":
-        return Buffer(base=self, base_writes=self.writes)
-
-    def note_write(self) -> None:
-        if self.scope is not graph().open[-1]:
-            raise fault(advice.OUTER_WRITE)
-        self.writes += 1
-        if self.base:
-            self.base.note_write()
-            self.base.superseded, self.base = True, None
 
 
 @dataclass(eq=False, repr=False)
@@ -138,7 +74,7 @@ class Traced(NDArrayOperatorsMixin):
         assert self.rows is not None
         g, home = graph(), self.rows
         rows = g.rows(count) if count > 1 else None
-        g.begin_step(self.nodes.size)
+        g.begin_origin(self.nodes.size)
         nodes = mapped(lambda node: g.at(node, home, row, rows), self.nodes)
         return Traced(nodes, self.dtype, self.axis if rows else None, rows, self.buffer.snapshot())
 
@@ -146,11 +82,10 @@ class Traced(NDArrayOperatorsMixin):
         """`self[key]`, with no looped axis."""
         assert self.rows is not None
         g, home = graph(), self.rows
-        rows = np.arange(home.count).reshape(
-            [-1 if n == self.axis else 1 for n in range(self.ndim)]
-        )
+        along = [-1 if n == self.axis else 1 for n in range(self.ndim)]
+        rows = np.arange(home.count).reshape(along)
         nodes, rows = (np.broadcast_to(array, self.shape)[key] for array in (self.nodes, rows))
-        g.begin_step(rows.size)
+        g.begin_origin(rows.size)
         nodes = mapped(lambda node, row: g.at(node, home, Index(int(row))), nodes, rows)
         return Traced(nodes, self.dtype, buffer=self.buffer.snapshot())
 
@@ -165,13 +100,12 @@ class Traced(NDArrayOperatorsMixin):
         if lanes.strides[-1] == 0:
             nodes = lanes[..., 0].copy()
         else:
-            g.begin_step(lanes.size)
+            g.begin_origin(lanes.size)
             nodes = joined(
                 lanes, lambda lane: [Piece(n, None, r) for r, n in enumerate(lane)], count
             )
-        return Traced(
-            np.expand_dims(nodes, axis), self.dtype, axis, g.rows(count), self.buffer.snapshot()
-        )
+        nodes = np.expand_dims(nodes, axis)
+        return Traced(nodes, self.dtype, axis, g.rows(count), self.buffer.snapshot())
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         function = np.zeros if function is np.empty else function
@@ -193,14 +127,7 @@ class Traced(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: Any = None) -> Ints:
         if not _are_labels(self):
             raise fault(advice.MASK if self.dtype == bool else advice.INTO_PLAIN)
-        recording, twice = RECORDING.get(), np.arange(2 * CLASSES) % CLASSES
-        if len(self) < len(twice):
-            raise fault(advice.LABELS_AS_CONSTANTS)
-        generator = np.random.default_rng([recording.seed, len(recording.decoys)])
-        others = generator.integers(CLASSES, size=len(self) - len(twice))
-        pattern = generator.permutation(np.append(twice, others))
-        recording.decoys.append(Decoy(pattern, self.copy(), author_line()))
-        return pattern.astype(dtype or self.dtype)
+        return RECORDING.get().decoy_for(self.copy()).astype(dtype or self.dtype)
 
     def __getattr__(self, name: str) -> Any:
         """An array's methods are NumPy's functions of the same names."""
@@ -309,6 +236,7 @@ def _are_labels(array: Traced) -> bool:
 
 
 def _constant(array: Array) -> Traced:
+    """An axis along which it doesn't vary is broadcast, so that it costs nothing to loop over."""
     dtype, g, shape = supported(array.dtype), graph(), array.shape
     if dtype.kind in "iu" and array.size and not 0 <= array.min() <= array.max() < len(INTEGERS):
         raise fault(advice.INTEGER_RANGE)
@@ -319,11 +247,10 @@ def _constant(array: Array) -> Traced:
             words = np.moveaxis(rows[:1], 0, axis)
             continue
         for decoy in RECORDING.get().decoys:
-            first = np.unique(decoy.pattern, return_index=True)[1]
-            if len(decoy.pattern) == length and (rows[first][decoy.pattern] == rows).all():
+            if (first := decoy.one_of_each(rows)) is not None:
                 decoy.found = True
                 table = _constant(np.moveaxis(array, axis, 0)[first])
                 found: Traced = _call(np.moveaxis, table[decoy.labels], 0, axis)
                 return found
-    g.begin_step(words.size)
+    g.begin_origin(words.size)
     return Traced(np.broadcast_to(mapped(lambda word: g.constant(int(word)), words), shape), dtype)

@@ -97,7 +97,7 @@ class _Allocator:
         for carry in loop.carries:
             value = carry.args[1]
             if value is not carry and self.in_place.get(value) is not carry:
-                put = Node("put", (value,), carry.scope, value.step, 0, target=carry)
+                put = Node("put", (value,), carry.scope, value.origin, 0, target=carry)
                 body.append(self._statement([put], passes * loop.count))
         self.open.pop().end = self.clock - 1
         self.run += 1
@@ -158,10 +158,10 @@ class _Allocator:
             depth = owner.scope.depth - (owner.op == "carry")
             run = None if node.target else self.run
             block = self._block(
-                owner if owner in self.returned else (owner.step, depth, run), depth, now
+                owner if owner in self.returned else (owner.origin, depth, run), depth, now
             )
             block.region = self.returned.get(owner)
-            block.kind = None if node.target else (owner.step.line, owner.op, run)
+            block.kind = None if node.target else (owner.origin.line, owner.op, run)
             self.homes[owner] = Word(block, Index(block.words))
             block.words += owner.number if owner.op == "column" else 1
         block, start = self.homes[owner]

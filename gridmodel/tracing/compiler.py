@@ -16,12 +16,13 @@ from sutro_check.gridmodel.serial.nodes import Listing, Region
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.serial.spatial_json import no_collection
 from sutro_check.gridmodel.tracing import advice, arithmetic, indexing  # noqa: F401 (they register)
-from sutro_check.gridmodel.tracing.arrays import RECORDING, Recording, Traced, graph, lift, mapped
+from sutro_check.gridmodel.tracing.arrays import Traced, lift, mapped
 from sutro_check.gridmodel.tracing.cells import with_cells
 from sutro_check.gridmodel.tracing.fusion import fused
-from sutro_check.gridmodel.tracing.graph import Node, Piece, Step
+from sutro_check.gridmodel.tracing.graph import Node, Origin, Piece
 from sutro_check.gridmodel.tracing.looping import Loops
 from sutro_check.gridmodel.tracing.pruning import pruned
+from sutro_check.gridmodel.tracing.recording import RECORDING, Recording, graph
 from sutro_check.gridmodel.tracing.rolling import SCRATCH, listed
 from sutro_check.gridmodel.tracing.staging import stage
 from sutro_check.gridmodel.tracing.statements import statements
@@ -107,7 +108,7 @@ def _faults_located() -> Iterator[None]:
 
 def _input(count: int, shape: tuple[int, ...], dtype: type) -> tuple[Traced, Part]:
     g = graph()
-    g.step, rows = Step(INPUT), g.rows(count)
+    g.origin, rows = Origin(INPUT), g.rows(count)
     columns = [g.new("tape", (), g.open[0]) for _ in range(math.prod(shape))]
     nodes = mapped(lambda column: g.get(column, rows.counter, rows), np.array(columns))
     array = Traced(nodes.reshape(1, *shape), np.dtype(dtype), 0, rows)
@@ -123,7 +124,7 @@ def _send(labels: Any, count: int, name: str) -> Node:
             f"not {found}"
         )
     g, (node,) = graph(), lift(labels).looped(0).nodes
-    g.step = Step(node.step.line)
+    g.origin = Origin(node.origin.line)
     return g.new("send", (node,), g.rows(count) if count > 1 else g.open[0])
 
 
@@ -141,7 +142,7 @@ def _kept(value: Any, title: str) -> Node:
     ]
     column = g.column(pieces, x.size, g.open[0])
     for put in column.args:  # so that a wrong word is blamed on the line that computed it
-        put.step = put.args[0].step
+        put.origin = put.args[0].origin
     return column
 
 

@@ -83,8 +83,8 @@ FIRST = Index()
 
 
 @dataclass(eq=False, slots=True)
-class Step:
-    """One operation on arrays. The words that it makes are kept side by side."""
+class Origin:
+    """The operation on arrays that made a node. Words of one origin are kept side by side."""
 
     line: str
 
@@ -94,7 +94,7 @@ class Node:
     op: str
     args: tuple["Node", ...]
     scope: Scope
-    step: Step
+    origin: Origin
     order: float
     """Rises in the order of tracing, so a node comes after its arguments, but for a carry."""
     number: int = 0
@@ -120,17 +120,18 @@ class Graph:
 
     open: list[Scope] = field(default_factory=lambda: [Scope()])
     """The whole program, and then the author's loops that are being traced."""
-    step: Step = field(default_factory=lambda: Step(""))
+    origin: Origin = field(default_factory=lambda: Origin(""))
     nodes: list[Node] = field(default_factory=list)
     _known: dict[Any, Any] = field(default_factory=dict)
 
-    def begin_step(self, words: int = 0) -> None:
+    def begin_origin(self, words: int = 0) -> None:
+        """Start an operation on arrays that may make that many nodes."""
         if len(self.nodes) + words > MAX_NODES:
             raise fault(
                 f"written out, the program passes {MAX_NODES:,} operations; turn a Python loop, or "
                 "a long axis other than the rows, into a loop with sutro_check.reference.loops"
             )
-        self.step = Step(author_line())
+        self.origin = Origin(author_line())
 
     def rows(self, count: int) -> Scope:
         """The scope of work on that many rows, in the loop that is being traced."""
@@ -141,7 +142,7 @@ class Graph:
         return scope
 
     def new(self, op: str, args: tuple[Node, ...], scope: Scope, **details: Any) -> Node:
-        self.nodes.append(Node(op, args, scope, self.step, len(self.nodes), **details))
+        self.nodes.append(Node(op, args, scope, self.origin, len(self.nodes), **details))
         return self.nodes[-1]
 
     def constant(self, bits: int) -> Node:
@@ -181,7 +182,7 @@ class Graph:
         node: Node = self._known[key]
         return node
 
-    def put(self, target: Node, value: Node, scope: Scope, index: Index) -> Node:
+    def put(self, target: Node | None, value: Node, scope: Scope, index: Index) -> Node:
         if value.op == "set":  # one of its own, which can then be `set` straight into the target
             value = self.new("set", (), scope, number=value.number)
         return self.new("put", (value,), scope, index=index, target=target)
@@ -216,7 +217,7 @@ class Graph:
         self, pieces: Sequence[Piece], length: int, scope: Scope, shift: Index | None = None
     ) -> Node:
         """A new column. Each piece's start is moved by `shift`."""
-        column = Node("column", (), scope, self.step, 0, number=length)
+        column = Node("column", (), scope, self.origin, 0, number=length)
         puts = []
         for node, rows, start, stride in pieces:
             first = Index(start).plus(shift) if shift else Index(start)

@@ -8,8 +8,9 @@ import numpy as np
 
 from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.tracing import advice
-from sutro_check.gridmodel.tracing.arrays import Buffer, Traced, graph, implements, lift
+from sutro_check.gridmodel.tracing.arrays import Traced, implements, lift
 from sutro_check.gridmodel.tracing.graph import Index
+from sutro_check.gridmodel.tracing.recording import Buffer, graph
 from sutro_check.gridmodel.tracing.shapes import broadcast_to, hollow
 
 MANY_ROWS = 256

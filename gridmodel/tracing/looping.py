@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.gridmodel.tracing.arrays import Buffer, Traced, graph, lift, mapped
+from sutro_check.gridmodel.tracing.arrays import Traced, common_dtype, lift, mapped
 from sutro_check.gridmodel.tracing.graph import Index, Node, Piece, Scope
+from sutro_check.gridmodel.tracing.recording import Buffer, graph
 from sutro_check.reference import loops
 
 MANY_PRODUCTS = 50_000
@@ -16,8 +17,9 @@ class Loops:
     """What `reference.loops.Tracer` asks for."""
 
     def scan(
-        self, step: loops.Step, state: tuple[Any, ...], arrays: tuple[Any, ...], passes: int
+        self, step: loops.Pass, state: tuple[Any, ...], arrays: tuple[Any, ...], passes: int
     ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Trace the step once, in a scope of its own, with a carry for each word of the state."""
         if passes == 1:
             after, results = step(*(lift(array).copy() for array in (*state, *arrays)))
             return tuple(lift(x).copy() for x in after), tuple(lift(x).copy() for x in results)
@@ -36,7 +38,7 @@ class Loops:
         outputs = [_Output(lift(array), body) for array in results]
         g.open.pop()
 
-        g.begin_step()
+        g.begin_origin()
         lasts = [mapped(lambda node: g.new("last", (node,), g.open[-1]), each) for each in carries]
         return (
             tuple(Traced(nodes, x.dtype) for nodes, x in zip(lasts, starts, strict=True)),
@@ -51,7 +53,7 @@ class Loops:
         """Equal sums, such as the two halves of a symmetric product, are made once."""
         if not isinstance(terms, Traced):
             return None
-        terms = lift(terms, np.float32)
+        terms = lift(terms, common_dtype(np.float32(0), terms))
         if terms.axis != 0:
             return sum(terms, np.zeros(terms.shape[1:], np.float32, like=terms))
         places = {node: n for n, node in enumerate(dict.fromkeys(terms.nodes.flat))}
@@ -75,11 +77,11 @@ def _carried(start: Traced, body: Scope) -> Any:
     g = graph()
 
     def carry(value: Node) -> Node:
-        put = g.put(value, value, body.ancestor(body.depth - 1), Index())
+        put = g.put(None, value, body.ancestor(body.depth - 1), Index())
         put.target = g.new("carry", (put,), body)
         return put.target
 
-    g.begin_step(start.size)
+    g.begin_origin(start.size)
     return mapped(carry, start.nodes)
 
 
@@ -106,7 +108,11 @@ class _Source:
 
 
 class _Output:
-    """A result of a loop's body, which outlives the pass."""
+    """A result of a loop's body, which outlives the pass.
+
+    If it is written out, its nodes serve as they are, with the passes as their rows. If it has a
+    looped axis of its own, it is stored in columns, and keeps the longer of the two loops.
+    """
 
     def __init__(self, array: Traced, body: Scope) -> None:
         shorter = array.axis and array.rows and array.rows.count <= body.count
@@ -115,7 +121,7 @@ class _Output:
         if rows := self.array.rows:
             g, outside = graph(), body.ancestor(body.depth - 1)
             length, shift = body.count * rows.count, Index().plus(body.counter, rows.count)
-            g.begin_step(self.nodes.size)
+            g.begin_origin(self.nodes.size)
             self.nodes = mapped(
                 lambda node: g.column([Piece(node, rows, 0)], length, outside, shift), self.nodes
             )
@@ -131,7 +137,7 @@ class _Output:
             rows = g.rows(count)
             for column in self.nodes.flat:
                 column.order = len(g.nodes) - 0.5  # after all of the loop that fills it
-            g.begin_step(self.nodes.size * passes)
+            g.begin_origin(self.nodes.size * passes)
             starts = np.arange(0, passes * x.rows.count, count).reshape(-1, *[1] * x.ndim)
             nodes = mapped(
                 lambda start, column: g.get(column, Index(int(start)).plus(rows.counter), rows),

@@ -96,6 +96,6 @@ def _handovers(nodes: list[Node]) -> list[Node]:
         put, value = carry.args
         if value is not carry and (value.op == "carry" or value.scope is not carry.scope):
             order = max(carry.order, value.order) + 0.5
-            copies.append(Node("copy", (value,), carry.scope, carry.step, order))
+            copies.append(Node("copy", (value,), carry.scope, carry.origin, order))
             carry.args = put, copies[-1]
     return copies

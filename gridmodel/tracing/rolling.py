@@ -42,7 +42,7 @@ class _Repeat(NamedTuple):
 _Form: TypeAlias = _Instruction | _Repeat
 
 
-class _Piece(NamedTuple):
+class _Code(NamedTuple):
     form: _Form
     addresses: list[int]
 
@@ -55,7 +55,7 @@ def listed(body: cells.Body) -> tuple[tuple[nodes.Node, ...], tuple[str, ...]]:
     return tuple(_written(piece.form, addresses, 0, lines) for piece in pieces), tuple(lines)
 
 
-def _statements(body: cells.Body, depth: int) -> list[_Piece]:
+def _statements(body: cells.Body, depth: int) -> list[_Code]:
     pieces = [
         _repeat(item.passes, _statements(item.body, depth + 1))
         if isinstance(item, cells.Loop)
@@ -65,34 +65,34 @@ def _statements(body: cells.Body, depth: int) -> list[_Piece]:
     return _rolled(pieces, depth, least=3)
 
 
-def _piece(instruction: cells.Instruction, depth: int) -> _Piece:
+def _piece(instruction: cells.Instruction, depth: int) -> _Code:
     node, words = instruction
     form = _Instruction(
         node.op,
         node.number if node.op == "set" else None,
-        node.step.line,
+        node.origin.line,
         tuple(word.block.region or SCRATCH for word in words),
         tuple((word.place.strides + (0,) * depth)[:depth] for word in words),
     )
-    return _Piece(form, [word.block.address + word.place.offset for word in words])
+    return _Code(form, [word.block.address + word.place.offset for word in words])
 
 
-def _repeat(passes: int | None, pieces: list[_Piece]) -> _Piece:
+def _repeat(passes: int | None, pieces: list[_Code]) -> _Code:
     addresses = [address for piece in pieces for address in piece.addresses]
-    return _Piece(_Repeat(passes, tuple(piece.form for piece in pieces), len(addresses)), addresses)
+    return _Code(_Repeat(passes, tuple(piece.form for piece in pieces), len(addresses)), addresses)
 
 
-def _parts(piece: _Piece) -> list[_Piece]:
+def _parts(piece: _Code) -> list[_Code]:
     assert isinstance(piece.form, _Repeat)
     parts, at = [], 0
     for form in piece.form.body:
         size = form.operands if isinstance(form, _Repeat) else len(form.regions)
-        parts.append(_Piece(form, piece.addresses[at : at + size]))
+        parts.append(_Code(form, piece.addresses[at : at + size]))
         at += size
     return parts
 
 
-def _rolled_inside(pieces: list[_Piece], depth: int) -> list[_Piece]:
+def _rolled_inside(pieces: list[_Code], depth: int) -> list[_Code]:
     """With every statement opened into its instructions, and those rolled."""
     opened = []
     for piece in _rolled(pieces, depth, least=2):
@@ -103,14 +103,15 @@ def _rolled_inside(pieces: list[_Piece], depth: int) -> list[_Piece]:
     return _rolled(opened, depth, least=3)
 
 
-def _rolled(pieces: list[_Piece], depth: int, least: int) -> list[_Piece]:
+def _rolled(pieces: list[_Code], depth: int, least: int) -> list[_Code]:
     """Loops of at least `least` passes, then loops of those loops, and so on."""
     while len(shorter := list(_sweep(pieces, depth, least))) < len(pieces):
         pieces = shorter
     return pieces
 
 
-def _sweep(pieces: list[_Piece], depth: int, least: int) -> Iterator[_Piece]:
+def _sweep(pieces: list[_Code], depth: int, least: int) -> Iterator[_Code]:
+    """From left to right, take the loop that covers the most pieces."""
     numbers: dict[_Form, int] = {}
     forms = [numbers.setdefault(piece.form, len(numbers)) for piece in pieces]
     places, ranks = defaultdict(list), []
@@ -122,21 +123,23 @@ def _sweep(pieces: list[_Piece], depth: int, least: int) -> Iterator[_Piece]:
     while at < len(pieces):
         period, passes = 1, 1
         for again in places[forms[at]][ranks[at] : ranks[at] + PERIODS_TRIED]:
-            if passes == 1 or again - at >= period * passes or (again - at) % period:
-                count = _passes(pieces, forms, at, again - at)
-                if count >= least and count * (again - at) > passes * period:
-                    period, passes = again - at, count
+            gap = again - at
+            if gap < period * passes and gap % period == 0:
+                continue  # a multiple of the best period, inside its loop, reaches no further
+            count = _passes(pieces, forms, at, gap)
+            if count >= least and count * gap > passes * period:
+                period, passes = gap, count
         if passes == 1:
             yield pieces[at]
         else:
             first, second = (_repeat(None, pieces[n : n + period]) for n in (at, at + period))
             strides = map(operator.sub, second.addresses, first.addresses)
             body = tuple(_moving(piece.form, strides, depth) for piece in pieces[at : at + period])
-            yield _Piece(_Repeat(passes, body, len(first.addresses)), first.addresses)
+            yield _Code(_Repeat(passes, body, len(first.addresses)), first.addresses)
         at += period * passes
 
 
-def _passes(pieces: list[_Piece], forms: list[int], start: int, period: int) -> int:
+def _passes(pieces: list[_Code], forms: list[int], start: int, period: int) -> int:
     """How many times the pieces from `start` repeat with that period."""
     at = start + period
     while at < len(pieces) and forms[at] == forms[at - period]:

@@ -17,7 +17,6 @@ from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.tracing.arrays import (
     Traced,
     common_dtype,
-    graph,
     implements,
     joined,
     lift,
@@ -25,6 +24,7 @@ from sutro_check.gridmodel.tracing.arrays import (
     mapped,
 )
 from sutro_check.gridmodel.tracing.graph import Index, Piece
+from sutro_check.gridmodel.tracing.recording import graph
 
 
 def hollow(shape: Any) -> Array:
@@ -80,7 +80,7 @@ def _merged(x: Traced, nodes: Array) -> Array:
     def pieces(lane: Array) -> list[Piece]:
         return [Piece(node, rows, start, fast) for node, start in zip(lane, starts, strict=True)]
 
-    graph().begin_step(nodes.size)
+    graph().begin_origin(nodes.size)
     lanes = nodes.reshape(outer, slow * fast, inner).swapaxes(1, 2)
     return joined(lanes, pieces, slow * rows.count * fast)
 
@@ -90,7 +90,7 @@ def _in_blocks(x: Traced, nodes: Array, block: int) -> Array:
     assert x.rows is not None
     g, home = graph(), x.rows
     rows = g.rows(home.count // block)
-    g.begin_step(nodes.size * block)
+    g.begin_origin(nodes.size * block)
     return mapped(
         lambda node, row: g.at(node, home, Index(int(row)).plus(rows.counter, block), rows),
         nodes,
@@ -113,7 +113,7 @@ def concatenate(arrays: Sequence[Any], axis: int = 0) -> Traced:
     def pieces(lane: Array) -> list[Piece]:
         return [Piece(node, parts[n].rows, starts[n]) for n, node in enumerate(lane)]
 
-    graph().begin_step(nodes.size)
+    graph().begin_origin(nodes.size)
     nodes = joined(np.moveaxis(nodes, axis, -1), pieces, length)
     return Traced(np.expand_dims(nodes, axis), dtype, axis, graph().rows(length))
 
@@ -130,7 +130,7 @@ def broadcast_to(array: Any, shape: Any) -> Traced:
 @implements(np.copy)
 def _copy(x: Traced, order: str = "K") -> Traced:
     x = lift(x)
-    graph().begin_step(x.nodes.size)
+    graph().begin_origin(x.nodes.size)
     return Traced(x.nodes.copy(), x.dtype, x.axis, x.rows)
 
 

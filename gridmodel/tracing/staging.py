@@ -13,7 +13,7 @@ import numpy as np
 
 from sutro_check.gridmodel.serial import placement
 from sutro_check.gridmodel.tracing.fusion import Body, Loop
-from sutro_check.gridmodel.tracing.graph import PASSIVE, Node, Step
+from sutro_check.gridmodel.tracing.graph import PASSIVE, Node, Origin
 from sutro_check.gridmodel.tracing.pruning import in_order
 
 NEAR_HOPS = 38
@@ -70,8 +70,8 @@ def _stage(body: Body, depth: int, hops: dict[int, float]) -> None:
             just_made = set(before) if n and isinstance(before := body[n - 1], list) else set()
             busy = (value for value, count in counts.items() if count >= MANY_READS)
             chosen |= {value for value in busy if readers[value] > 1 or value not in just_made}
-        steps = {value.step: Step(value.step.line) for value in chosen}
-        copies = {value: _copy(value, steps[value.step]) for value in counts if value in chosen}
+        origins = {value.origin: Origin(value.origin.line) for value in chosen}
+        copies = {value: _copy(value, origins[value.origin]) for value in counts if value in chosen}
         if isinstance(item, Loop):
             staged += [in_order(copies.values()), item]
         else:
@@ -84,10 +84,10 @@ def _stage(body: Body, depth: int, hops: dict[int, float]) -> None:
     body[:] = staged
 
 
-def _copy(value: Node, step: Step) -> Node:
+def _copy(value: Node, origin: Origin) -> Node:
     if value.op == "set":
-        return replace(value, step=step)
-    return Node("copy", (value,), value.scope, step, value.order)
+        return replace(value, origin=origin)
+    return Node("copy", (value,), value.scope, origin, value.order)
 
 
 def _is_worth_copying(node: Node, reads: int, hops: dict[int, float]) -> bool:

@@ -62,7 +62,7 @@ def _grouped(run: list[Node], users: dict[Node, list[Node]]) -> list[Statement]:
             node.op = "skip"
         owner = owners.get(own[0]) if own and node.op not in ("recv", "put") else None
         if owner and len(own) > 1:
-            shared = len({user.step for user in own}) < len(own)
+            shared = len({user.origin for user in own}) < len(own)
             if shared or any(owners.get(user) is not owner for user in own):
                 owner = None
         owners[node] = owner or node

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sutro_check.gridmodel.tracing.graph import Graph, Index, Node, Piece, Scope, Step
+from sutro_check.gridmodel.tracing.graph import Graph, Index, Node, Origin, Piece, Scope
 from sutro_check.gridmodel.tracing.pruning import in_order
 
 
@@ -123,7 +123,7 @@ def _in_step(readers: _Readers, start: int, limit: int) -> _Stretch | None:
 
 def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[Node]:
     """A stretch's `recv`s, in order. Its `get`s become them, or read where they were stored."""
-    graph.step = Step(part.columns[0].step.line)
+    graph.origin = Origin(part.columns[0].origin.line)
     if not stretch.gets:
         skipping = graph.open[0].child(stretch.passes * len(part.columns))
         return [graph.new("recv", (), skipping, number=place)]
@@ -134,7 +134,7 @@ def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[No
     for row in range(stretch.first, stretch.first + stretch.stride):
         for column in part.columns:
             node = own.get((column, Index(row, in_step))) or graph.new("recv", (), rows)
-            node.op, node.args, node.number, node.step = "recv", (), place, graph.step
+            node.op, node.args, node.number, node.origin = "recv", (), place, graph.origin
             words[column, row] = node
     stored: dict[Node, Node] = {}
     for get in stretch.gets:

@@ -1,5 +1,6 @@
 """A traced program has the bits of the function that it was traced from."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -101,6 +102,8 @@ CASES = {
     "flags": lambda x, _: np.stack([np.isnan(x).any(0), (x < 2).all(0), x[0].astype(bool)]),
     "bounds": lambda x, _: np.stack([x <= 0, x >= 0, x <= np.inf, F(1) <= x, x >= x[:1]]),
     "clip": lambda x, _: np.clip(x, x[0], 1) + np.maximum(-1, x) + np.minimum(x, 0.5) + 0,
+    "half a clip": lambda x, _: x.clip(min=0.25) - copy.copy(x).clip(max=1),
+    "nothing": lambda x, _: ordered.matmul(x[:, 0, :0], x[:0, 0]) + ordered.sum_rows(x[24:, 0]),
     "best places": lambda x, _: x.argmax(0, keepdims=True),
     "best of all": lambda x, _: x[:2].argmin(),
     "labels": lambda x, y: np.where((y >= 3) & (y != 7), y, x[:, 0].argmax(1)).astype(F) / 3,
@@ -136,6 +139,12 @@ def test_numpy_and_the_library_keep_their_bits(name):
 )
 def test_what_is_looped_for_its_size_keeps_its_bits(function):
     assert_traces(returning(function), replace(TINY, train_rows=300), seeds=[0])
+
+
+@pytest.mark.fast
+def test_one_row_of_each_kind_is_enough():
+    learner = returning(lambda x, y: ordered.matmul(ordered.one_hot(y).T, x[:, 0]))
+    assert_traces(learner, replace(TINY, train_rows=1, test_rows=1))
 
 
 @pytest.mark.slow

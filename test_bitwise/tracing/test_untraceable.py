@@ -39,6 +39,7 @@ def learner(line):
         ("x + np.ones(9)", "makes float64.*dtype=np.float32"),
         ("x / np.sqrt(2)", "makes float64"),
         ("np.where(x > 0, 1.0, 0.0)", "makes float64"),
+        ("ordered.sum_rows(y)", "makes float64"),
         ("x.astype(float)", "makes float64"),
         ("x.astype(int)", "numerics.nearest"),
         ("y.astype(np.uint8)", "uint8 can't be traced"),
