@@ -80,6 +80,7 @@ ORIGINAL = Tier(
     seeded=False,
     time_limit_s=3_600,
     memory_limit_gib=16,
+    starved_limit_percent=88,
     mirror_tolerance_pp=0.1,
     holdout_tolerance_pp=0.3,
 )
