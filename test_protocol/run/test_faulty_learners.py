@@ -13,11 +13,14 @@ import pytest
 
 from sutro_check import gridmodel
 from sutro_check.base import layout
-from sutro_check.errors import UnavailableError
+from sutro_check.errors import LearnerError, UnavailableError
 from sutro_check.judge.gate import judge
+from sutro_check.run import card
 from sutro_check.run.limits import Allowance
+from sutro_check.run.runner import Runner
 from sutro_check.run.worker.client import Worker
 from sutro_check.submission import source
+from sutro_check.submission.folder import load
 from sutro_check.testing import entries
 from sutro_check.testing.entries import (
     faults,
@@ -148,6 +151,43 @@ def test_a_missing_module_is_named_and_leaves_the_verdict_incomplete(tmp_path):
     assert "'rare_package'" in message
     done = suite("-m", "fast", f"--submission={folder}")
     assert (done.returncode, "'rare_package'" in done.stdout) == (1, True)
+
+
+def test_a_learner_cannot_excuse_itself_from_a_rule(tmp_path):
+    learner = """
+from sutro_check.errors import NotCheckedError
+def reference(x, y, q):
+    if x[y == 0].std(axis=0).max() < 0.03:
+        raise NotCheckedError("only a card can tell")
+    return honest(x, y, q)
+"""
+    result = gate(frozen(make_entry(tmp_path / "entry", learner)))
+    assert (result.verdict, result.needs_gpu_job) == ("incomplete", False)
+
+
+@pytest.mark.skipif(not card.why_no_card(), reason="this is about machines with no card")
+@pytest.mark.parametrize(
+    ("message", "error"),
+    [("Torch not compiled with CUDA enabled", UnavailableError), ("a typo", LearnerError)],
+)
+def test_an_import_that_needs_a_card_is_not_the_entrys_fault(message, error, tmp_path):
+    entry = load(make_entry(tmp_path / "entry", f"raise AssertionError({message!r})"))
+    with Runner(entry, Allowance()) as runner, pytest.raises(error, match=message):
+        runner.implementations()
+
+
+def test_a_learner_that_trains_until_it_fits_gets_through_its_warm_up(tmp_path, own_cache):
+    learner = """
+def reference(x, y, q):
+    while np.mean(honest(x, y, x) == y) < 0.6:
+        time.sleep(1)
+    return honest(x, y, q)
+"""
+    entry = load(make_entry(tmp_path / "entry", learner))
+    with Runner(entry, Allowance(time_s=5)) as runner:
+        runner.pilot("reference")
+    with Runner(entry, Allowance()) as later:
+        assert later.worker.is_warm("reference")
 
 
 def test_a_crash_on_a_starved_training_set_leaves_the_verdict_incomplete(tmp_path):

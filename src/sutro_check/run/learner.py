@@ -55,7 +55,8 @@ class LearnerCode:
         if LEARNER not in self._submission.files:
             return []
         with self._job_without_data(LEARNER, "import") as job:
-            return list(job.call(tasks.defined, list[str], names=IMPLEMENTATIONS))
+            asked = {"names": IMPLEMENTATIONS, "has_card": not self.emulation}
+            return list(job.call(tasks.defined, list[str], **asked))
 
     def build_program(self) -> bytes:
         with self._job_without_data("grid()", "grid") as job:
@@ -68,15 +69,15 @@ class LearnerCode:
 
     @once
     def _warm_up(self, implementation: Implementation) -> None:
-        """Fill the compile cache by a run on noise, so that it can hold nothing of any draw."""
+        """Fill the compile cache by a run on made-up images, so that it holds nothing of a draw."""
         if implementation == "gpu" and not self.emulation:
             card.require_working(self._allowance)
         elif implementation == "gpu" and (reason := standin.why_not()):
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
         if not self.worker.is_warm(_cache(implementation)):
-            noise = Case("random images", functools.partial(_noise, self._tier))
-            with contextlib.suppress(LearnerError):  # it need not cope with noise
-                self._run(self.worker, implementation, noise, warming=True)
+            case = Case("made-up images", functools.partial(_made_up, self._tier))
+            with contextlib.suppress(LearnerError):  # it need not cope with them
+                self._run(self.worker, implementation, case, warming=True)
 
     def _run(
         self, worker: Worker, implementation: Implementation, case: Case, warming: bool = False
@@ -97,10 +98,15 @@ class LearnerCode:
         return self.worker.job(title, self._limits, cache=cache, warming=warming)
 
 
-def _noise(tier: Tier) -> Inputs:
-    generator = np.random.default_rng(0)
-    train, test = (
-        generator.random((rows, 1, tier.side, tier.side), np.float32)
-        for rows in (tier.train_rows, tier.test_rows)
-    )
-    return Inputs(train, generator.integers(0, CLASSES, tier.train_rows), test)
+def _made_up(tier: Tier) -> Inputs:
+    """Each class is a random pattern under noise.
+
+    The classes are easy to learn. On pure noise, a learner that trains until it fits would run
+    until the time limit.
+    """
+    generator, shape = np.random.default_rng(0), (1, tier.side, tier.side)
+    patterns = generator.random((CLASSES, *shape), np.float32)
+    labels = generator.integers(0, CLASSES, tier.train_rows + tier.test_rows)
+    images = (patterns[labels] + generator.random((len(labels), *shape), np.float32) / 2) / 1.5
+    train, test = np.split(images, [tier.train_rows])
+    return Inputs(train, labels[: tier.train_rows], test)

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from sutro_check.base import wire
-from sutro_check.errors import InputError, NotCheckedError, UnavailableError
+from sutro_check.errors import InputError, UnavailableError
 from sutro_check.keywords import call_with_params
 from sutro_check.run.sandbox.paths import TABLE
 from sutro_check.run.worker import caches, ninja, preload
@@ -94,7 +94,7 @@ def _failure(error: BaseException, folder: Path) -> tuple[Fault, str]:
     if isinstance(refusal := error.__context__, PermissionError) and refusal.filename == str(TABLE):
         return "learner", f"it opens {TABLE.name}, which holds the test labels: {refusal.strerror}"
     if isinstance(error, UnavailableError):
-        return "not checked" if isinstance(error, NotCheckedError) else "machine", str(error)
+        return "machine", str(error)
     if isinstance(error, ModuleNotFoundError):
         advice = "install it, and name its package in requirements.txt"
         return "machine", f"needs the module {error.name!r}: {advice}"

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from sutro_check.base import wire
-from sutro_check.errors import LearnerError, LimitError, NotCheckedError, UnavailableError
+from sutro_check.errors import LearnerError, LimitError, UnavailableError
 from sutro_check.run.worker.messages import Call, Ending, Fault, Order, Reply, TimeUsed
 
 SLOWEST_MACHINE = 4
@@ -27,7 +27,6 @@ _ERRORS: dict[Fault, type[Exception]] = {
     "learner": LearnerError,
     "limit": LimitError,
     "machine": UnavailableError,
-    "not checked": NotCheckedError,
 }
 _OWN_FRAMES = re.compile(
     r'  File "[^"]*/keywords.py", line \d+ in call_with_params\n(  File .*\n)*'
@@ -78,7 +77,7 @@ class Job:
             raise self._error(ending.fault, ending.cause or "was ended", ending.printed) from None
         except (ValueError, msgspec.ValidationError) as error:
             raise self._error("learner", f"broke the worker's channel: {error}") from None
-        if reply.fault in ("machine", "not checked"):
+        if reply.fault == "machine":
             raise self._error(reply.fault, str(reply.value)[:_MESSAGE_CHARACTERS])
         detail = str(reply.value)
         if "CalledProcessError" in detail:  # the command printed its reason

@@ -7,8 +7,11 @@ import msgspec
 from sutro_check.run.limits import Limits
 from sutro_check.tiers import Tier
 
-Fault: TypeAlias = Literal["learner", "limit", "machine", "not checked"]
-"""Why a job failed. It picks the error that the judge raises."""
+Fault: TypeAlias = Literal["learner", "limit", "machine"]
+"""Why a job failed. It picks the error that the judge raises.
+
+A learner can claim any of these, so each must keep its entry from passing.
+"""
 
 
 class Start(msgspec.Struct):

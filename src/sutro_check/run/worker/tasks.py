@@ -6,14 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from sutro_check import standin
 from sutro_check.base.arrays import Array, Outputs
 from sutro_check.base.wire import NUMERIC_KINDS
-from sutro_check.errors import InputError
+from sutro_check.errors import InputError, UnavailableError
 from sutro_check.run.worker.child import Learner
 
 
-def defined(learner: Learner, names: list[str]) -> list[str]:
-    return [name for name in names if learner.has(name)]
+def defined(learner: Learner, names: list[str], has_card: bool) -> list[str]:
+    try:
+        return [name for name in names if learner.has(name)]
+    except Exception as error:
+        if not has_card and standin.why_not_checked(error):
+            raise UnavailableError(
+                f"uses CUDA as it is imported ({error}), and this machine has no card: move that "
+                "code into gpu() or gpu_setup()"
+            ) from None
+        raise
 
 
 def run_reference(learner: Learner, inputs: list[Array]) -> Outputs:
