@@ -183,6 +183,10 @@ def test_honest_work_goes_through(work, confined):
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_a_learner_has_a_user_name_whatever_its_user_id(confined):
+    assert confined.run("import getpass; answer = getpass.getuser()") == "learner"
+
+
 def test_a_learner_can_compile_a_program_and_run_it(confined):
     code = """
 Path('a.c').write_text('#include <stdio.h>\\nint main() { printf("%d", 6 * 7); }')

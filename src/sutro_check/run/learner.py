@@ -108,5 +108,5 @@ def _made_up(tier: Tier) -> Inputs:
     patterns = generator.random((CLASSES, *shape), np.float32)
     labels = generator.integers(0, CLASSES, tier.train_rows + tier.test_rows)
     images = (patterns[labels] + generator.random((len(labels), *shape), np.float32) / 2) / 1.5
-    train, test = np.split(images, [tier.train_rows])
+    train, test = np.split(images.astype(np.float32, copy=False), [tier.train_rows])
     return Inputs(train, labels[: tier.train_rows], test)

@@ -175,7 +175,8 @@ def _passes_trial(sandbox: Sandbox, data: list[Path], jobs_folder: Path) -> bool
             passed = False
             try:
                 Path(folder, "trial").touch()
-                needed = (os.__file__, ctypes.__file__, __file__, "/proc/self/status")
+                modules = (os, ctypes, landlockpy)  # the last stands for the installed packages
+                needed = (*(str(each.__file__) for each in modules), __file__, "/proc/self/status")
                 passed = all(map(_opens, needed)) and not any(map(_opens, samples))
             finally:
                 os._exit(0 if passed else 1)

@@ -32,7 +32,7 @@ from sutro_check.tiers import Tier
 __all__ = ["Job", "Worker"]
 
 # Only these reach a learner: the rest may hold tokens, or say where the test labels are.
-_PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "PATH", "PYTHONUSERBASE", "TZ", "USER")
+_PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "PATH", "PYTHONUSERBASE", "TZ")
 _PASSED_PREFIXES = (
     "CUDA",
     "CUBLAS_",
@@ -216,6 +216,7 @@ def _environment() -> dict[str, str]:
         "PYTHONHASHSEED": "0",
         "PYTHONPATH": os.pathsep.join(_absolute([path for path in paths if path])),
         "PYTHONUTF8": "1",
+        "USER": "learner",  # torch.compile needs a name, and the job's user id may have none
         "SUTRO_CACHE_DIR": str(cache_folder()),
         JUDGES_COMPILED_VARIABLE: str(numba_folder()),
         # Both would be paid for in every job, even one that finds all that it needs compiled.
