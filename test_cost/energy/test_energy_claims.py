@@ -10,10 +10,13 @@ from msgspec.structs import replace
 from sutro_check.energy import claims, staleness, store
 from sutro_check.energy.readings import Code
 from sutro_check.errors import InputError
+from sutro_check.evidence import steps
+from sutro_check.evidence.records import Protocol
 from sutro_check.judge.gate import judge
 from sutro_check.judge.result import Gpu
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
+from sutro_check.submission import source
 from sutro_check.submission.folder import load
 from sutro_check.submission.new import create
 from sutro_check.testing.entries import faults, frozen, suite
@@ -76,6 +79,17 @@ def test_wrong_outputs_even_once_leave_that_source_no_figure(mine):
     (mine / "fix.py").touch()
     add(mine)
     assert claimed(mine)[0].details["Measurements"] == "1 valid, 0 invalid, 2 stale"
+
+
+@pytest.mark.fast
+def test_a_measurement_whose_hash_took_in_an_editors_backup_is_still_current(mine):
+    listed = load(mine).file_hashes | {"learner.py~": "0" * 64}
+    protocol = replace(Protocol.of(load(mine)), source_sha256=listed)
+    steps.write(mine, "evidence/attempt-1/protocol.json", protocol, None)
+    add(mine, changes={"source_sha256": source.one_hash(listed)})
+    assert claimed(mine)[0].status == "valid"
+    (mine / "fix.py").touch()
+    assert claimed(mine)[0].status == "stale"
 
 
 @pytest.mark.fast

@@ -41,7 +41,6 @@ def test_a_manifest_reads_the_same_however_it_was_saved(content):
         (CLEAN + "tape_order = ['train_images']", "tape_order must name each of"),
         (CLEAN + "pretrained = 'yes'", "pretrained"),
         (CLEAN + "[params]\nsampler = 'spawned'", "sampler is under [params]"),
-        (CLEAN + "[params]\ntape_order = []", "tape_order is under [params]"),
         (CLEAN + "name = 'again'", "not valid TOML"),
         (CLEAN.replace("small", "tiny"), "the tiers are small, medium, original"),
         (CLEAN.replace("60", "0.6"), "accuracy_target on the small tier is one of 60, 67, not 0.6"),

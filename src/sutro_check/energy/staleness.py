@@ -1,5 +1,6 @@
 """Whether a stored measurement is still about the code that would run today."""
 
+import contextlib
 import functools
 from collections import defaultdict
 from pathlib import Path
@@ -7,6 +8,9 @@ from pathlib import Path
 import sutro_check
 from sutro_check.energy import checks
 from sutro_check.energy.readings import Code, Measurement
+from sutro_check.errors import InputError
+from sutro_check.evidence import chain
+from sutro_check.evidence.freeze import source_changes
 from sutro_check.submission import source
 from sutro_check.submission.folder import Submission
 
@@ -19,7 +23,7 @@ LIBRARIES = (
 
 def why(measurement: Measurement, submission: Submission) -> str | None:
     """Why the measurement is stale, or None if it is not."""
-    if measurement.source_sha256 != submission.source_sha256:
+    if not _is_todays_source(measurement.source_sha256, submission):
         return "the entry's source has changed since"
     for module, digest in measurement.code.kernel_sha256.items():
         if library_hashes().get(module) != digest:
@@ -29,6 +33,20 @@ def why(measurement: Measurement, submission: Submission) -> str | None:
     if unsampled and not checks.calibrated(measurement.card.name):
         return "it has no power readings, which this kind of card needs to check its counter"
     return None
+
+
+def _is_todays_source(digest: str, submission: Submission) -> bool:
+    """An earlier release also hashed files that are not source. Its protocol lists them."""
+    if digest == submission.source_sha256:
+        return True
+    with contextlib.suppress(InputError):  # another rule reports damaged evidence
+        protocols = [attempt.record("protocol") for attempt in chain.read(submission.folder)]
+        return any(
+            source.one_hash(protocol.source_sha256) == digest
+            and not source_changes(protocol, submission)
+            for protocol in protocols
+        )
+    return False
 
 
 def changed_kernel(earlier: Measurement, later: Measurement) -> str | None:

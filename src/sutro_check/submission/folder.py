@@ -1,7 +1,5 @@
 """A submission folder, read once."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,8 +26,7 @@ class Submission:
 
     @cached_property
     def source_sha256(self) -> str:
-        """One hash for the whole source."""
-        return hashlib.sha256(json.dumps(self.file_hashes, sort_keys=True).encode()).hexdigest()
+        return source.one_hash(self.file_hashes)
 
     @cached_property
     def draws(self) -> list[Draw]:

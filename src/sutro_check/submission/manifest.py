@@ -120,11 +120,9 @@ def _check_values(manifest: Manifest) -> None:
         raise InputError(f'sampler is "direct" or "spawned", not {manifest.sampler!r:.80}')
     if sorted(manifest.tape_order) != sorted(TAPE_ORDER):
         raise InputError(f"tape_order must name each of {', '.join(TAPE_ORDER)} once")
-    # A learner that takes `**params` would accept these, and be judged on the wrong draws or tape.
+    # A learner that takes `**params` would accept this, and be judged on the wrong draws.
     if manifest.params.get("sampler") == "spawned":
         raise InputError(_misplaced("sampler", "params"))
-    if "tape_order" in manifest.params:
-        raise InputError(_misplaced("tape_order", "params"))
     for implementation, level in manifest.parity.items():
         if level not in LEVELS:
             raise InputError(

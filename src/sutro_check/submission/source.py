@@ -1,6 +1,7 @@
 """An entry's source: the files that evidence hashes, and that the worker gets a copy of."""
 
 import hashlib
+import json
 import os
 import re
 import stat
@@ -49,6 +50,11 @@ def hashes(files: Mapping[str, bytes]) -> dict[str, str]:
         name: hashlib.sha256(data if b"\0" in data else data.replace(b"\r\n", b"\n")).hexdigest()
         for name, data in files.items()
     }
+
+
+def one_hash(file_hashes: Mapping[str, str]) -> str:
+    """One hash for a whole source."""
+    return hashlib.sha256(json.dumps(file_hashes, sort_keys=True).encode()).hexdigest()
 
 
 def write(files: Mapping[str, bytes], folder: Path) -> None:
