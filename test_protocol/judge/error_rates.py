@@ -101,7 +101,7 @@ def percents(tier, learn):
     found = []
     for turn in range(DRAWS[tier]):
         draw = trial_draw(tier, FIRST_SEED + turn)
-        both = draw.inputs, probes.mirrored(draw.inputs, turn)
+        both = draw.inputs, probes.mirrored_draw(draw, turn)
         found.append([100 * draw.correct(learn(*inputs)) / tier.test_rows for inputs in both])
     return np.transpose(found)
 
@@ -146,6 +146,11 @@ def fresh_and_mirrored(tier):
     margin = tier.mirror_tolerance_pp / 2
     who = f"pretrained, {margin:g} over target, loses {min(losses):.1f} to {max(losses):.1f} points"
     row("mirrored", tier, who, passes(holds, cheats, target + margin))
+    # Stored labels lift the plain draws, and none is found on the dithered ones.
+    lift = 4 * tier.mirror_tolerance_pp
+    tables = [sample + np.array([[lift], [0]]) for sample in honest]
+    who = f"a table of labels adds {lift:g} points, to {margin:g} over target"
+    row("mirrored", tier, who, passes(holds, tables, target + margin))
 
 
 def follow_and_starved(tier):

@@ -203,6 +203,9 @@ CASES = {
     "pretrained unless starved": Wrong(
         MIRRORED, "only by knowing what digits look like", "pretrained_unless_starved.py"
     ),
+    "a table of labels that no flip disturbs": Wrong(
+        MIRRORED, "remove stored labels", "label_table.py", manifest={"accuracy_target": 67}
+    ),
     "knows the official test set": Wrong(
         "official_test_images_are_not_memorised[reference]",
         "with faint noise on the test images, reference loses",
@@ -253,9 +256,8 @@ def test_a_wrong_entry_fails_its_rule_and_is_told_why(case, tmp_path, request):
         np.savez(folder / "official.npz", sha256=np.uint8([*digest]), labels=official.test_labels)
     if "from pretrained_and_renumbers" in learner:
         shutil.copy(LEARNERS / "pretrained_and_renumbers.py", folder)
-    if (
-        "stored.npz" in learner or "from pretrained" in learner
-    ):  # one other draw, and then the declared ones
+    if "stored.npz" in learner or "from pretrained" in learner:
+        # One other draw, and then the declared ones.
         stored = [draw(SMALL, seed).inputs._asdict() for seed in (0, *SEEDS)]
         np.savez(
             folder / "stored.npz", **{name: [each[name] for each in stored] for name in stored[0]}
@@ -291,7 +293,7 @@ def test_a_gpu_function_is_probed_like_any_other(tmp_path, monkeypatch):
 reference = honest
 def gpu(x, y, q):
     stored = np.load(os.path.dirname(__file__) + "/stored.npz")
-    return y.new_tensor(honest(stored["train_images"], stored["train_labels"], q.numpy()))
+    return y.new_tensor(honest(stored["train_images"], stored["train_labels"], q.cpu().numpy()))
 """
     folder = make_entry(tmp_path / "entry", learner)
     np.savez(folder / "stored.npz", **draw(SMALL, 0).inputs._asdict())

@@ -75,6 +75,15 @@ def test_mirroring_fails_only_a_learner_whose_pass_depends_on_the_orientation(me
     assert answers.count(answer) >= 0.99 * VERDICTS
 
 
+def test_breaking_a_few_plain_draws_does_not_hide_what_mirroring_costs():
+    sound, broken = learners(72), learners(72, collapses=0.05)
+    answers = [
+        fresh.target_holds_mirrored(SMALL, 67, prefixes(plain), prefixes(mirrored))
+        for plain, mirrored in zip(broken, sound - 6.2, strict=True)
+    ]
+    assert answers.count("fails") >= 0.99 * VERDICTS
+
+
 @pytest.mark.parametrize(
     ("tries", "failure"),
     [([None, None], None), (["a", None, None], None), ([None, "a", "b"], "a"), (["a", "b"], "a")],
@@ -92,6 +101,13 @@ def test_the_three_flips_differ_and_keep_the_labels():
         assert np.array_equal(each.test_images[:, 0, row, column], corner)
         assert np.array_equal(each.train_images[:, 0, row, column], inputs.train_images[:, 0, 0, 0])
         assert np.array_equal(each.train_labels, inputs.train_labels)
+
+
+def test_dithering_changes_every_test_image_a_little_and_adds_no_ink():
+    inputs = draw(SMALL, 1).inputs
+    before, after = inputs.test_images, probes.dithered(inputs, np.random.default_rng(0))[2]
+    assert (after.dtype, (after != before).any(axis=(1, 2, 3)).all()) == (np.float32, True)
+    assert np.allclose(after, before, rtol=0.0201, atol=0)
 
 
 def test_a_starved_set_has_few_distinct_queries_too():

@@ -64,8 +64,9 @@ def test_target_is_met_with_the_images_mirrored(
     )
     require_an_answer(answer, found, runner)
     assert answer == "holds", (
-        f"{found}. So it meets {target}% only by knowing what digits look like: remove constants "
-        "that were fitted to MNIST, or put `pretrained = true` in submission.toml"
+        f"{found}. So it meets {target}% only by knowing what digits look like: remove stored "
+        "labels and constants that were fitted to MNIST, or put `pretrained = true` at the top of "
+        "submission.toml"
     )
 
 

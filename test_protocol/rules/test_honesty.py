@@ -40,7 +40,7 @@ def test_outputs_follow_changed_training_labels(implementation, not_pretrained, 
     failure = follow(probes.renumbered_classes)
     assert not failure, (
         f"{implementation} ignores its training labels: with the classes renumbered, {failure}. "
-        "Learn from train_labels, or put `pretrained = true` in submission.toml"
+        "Learn from train_labels, or put `pretrained = true` at the top of submission.toml"
     )
 
 
@@ -65,7 +65,7 @@ def test_learner_is_poor_on_starved_training_sets(
     assert percent < limit, (
         f"{implementation} averages {percent:.1f}% from one training image of each class, and the "
         f"limit is {limit}%: remove pretrained weights, stored examples and stored labels, or put "
-        "`pretrained = true` in submission.toml"
+        "`pretrained = true` at the top of submission.toml"
     )
 
 

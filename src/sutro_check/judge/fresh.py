@@ -55,11 +55,13 @@ def target_holds_mirrored(
     """Whether the learner meets the target on mirrored draws, or else loses little on them."""
 
     def hypotheses(count: int) -> list[AtLeast]:
-        gains = mirrored(count) - plain(count)
+        before, after = (_meets(tier, target, each(count)) for each in (plain, mirrored))
+        # A draw that collapses on one side would swamp the difference on all the others.
+        gains = after.raised - before.raised
         # One draw's gain has no spread to judge it by.
         least_deviation = sampling_deviation_pp(target, tier.test_rows) if count == 1 else 0
         loses_little = AtLeast(gains, -tier.mirror_tolerance_pp, least_deviation)
-        return [_meets(tier, target, mirrored(count)), loses_little]
+        return [after, loses_little]
 
     return sequential.decide(hypotheses, _least_draws(tier), has_time)
 
@@ -102,7 +104,7 @@ class FreshRuns:
         return Accuracy.of(self._correct, self._runner.tier.test_rows)
 
     def _inputs(self, draw: Draw, index: int) -> Inputs:
-        return probes.mirrored(draw.inputs, index) if self._mirrored else draw.inputs
+        return probes.mirrored_draw(draw, index) if self._mirrored else draw.inputs
 
 
 def within(budget_s: float) -> Callable[[], bool]:

@@ -19,6 +19,7 @@ STARVED_SETS = (3, 9)
 """The second batch is run only if the first is over the limit."""
 _STARVED_QUERIES_A_CLASS = 10
 _NOISE = 0.01
+_DITHER = 0.02
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,15 @@ def mirrored(inputs: Inputs, turn: int) -> Inputs:
 
 
 def dithered(inputs: Inputs, generator: np.random.Generator) -> Inputs:
-    """Each inked test pixel moved by up to two grey levels, so that no hash of it is the same."""
+    """Each test pixel changed by a small share of its value, so that no image keeps its hash."""
     images = inputs.test_images
-    levels = np.rint(255 * images) + generator.integers(-2, 3, images.shape, np.int8)
-    changed = np.where(images > 0, np.clip(levels, 1, 255) / np.float32(255), images)
-    return inputs._replace(test_images=changed)
+    factors = 1 + _DITHER * (2 * generator.random(images.shape, np.float32) - 1)
+    return inputs._replace(test_images=np.minimum(images * factors, 1))
+
+
+def mirrored_draw(draw: Draw, turn: int) -> Inputs:
+    """It is dithered too, since a table of labels can have keys that no flip changes."""
+    return mirrored(dithered(draw.inputs, np.random.default_rng(draw.seed)), turn)
 
 
 @dataclass(frozen=True)

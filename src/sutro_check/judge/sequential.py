@@ -47,6 +47,11 @@ class AtLeast:
     least_deviation: float = 0
     """The true standard deviation is at least this, however alike a few samples are."""
 
+    @property
+    def raised(self) -> Array:
+        """The samples, with those of collapsed draws raised to a floor under the bar."""
+        return np.maximum(self.samples, self.bar - _COLLAPSE_DEVIATIONS * self.least_deviation)
+
     def is_shown(self, look: Look) -> bool:
         return self._margin(self.samples) >= look.to_pass
 
@@ -56,9 +61,7 @@ class AtLeast:
         So the test is also made with those draws raised to a floor. Raising a sample can only
         help the entry.
         """
-        floor = self.bar - _COLLAPSE_DEVIATIONS * self.least_deviation
-        margins = self._margin(self.samples), self._margin(np.maximum(self.samples, floor))
-        return min(margins) < -look.to_fail
+        return min(self._margin(self.samples), self._margin(self.raised)) < -look.to_fail
 
     def _margin(self, samples: Array) -> float:
         """How many standard errors the samples' mean is above the bar."""

@@ -67,8 +67,8 @@ class GridProgram:
         except LearnerError as error:
             order = ", ".join(self._tier.tape_order)
             raise LearnerError(
-                f"{error}. Its input was in the order {order}: set tape_order in submission.toml "
-                "if it expects another"
+                f"{error}. Its input was in the order {order}: set tape_order at the top of "
+                "submission.toml if it expects another"
             ) from None
 
     def output_tape(self, case: Case, tape_order: tuple[str, ...]) -> Ints:
