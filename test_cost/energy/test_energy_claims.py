@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from sutro_check.energy.readings import Code
 from sutro_check.errors import InputError
 from sutro_check.evidence import steps
 from sutro_check.evidence.records import Protocol
-from sutro_check.judge.gate import judge
+from sutro_check.judge import gate
 from sutro_check.judge.result import Gpu
 from sutro_check.run import card
 from sutro_check.run.limits import Allowance
@@ -198,14 +199,18 @@ def test_a_claim_may_be_at_most_a_quarter_under_the_gates_reading(time_ms, energ
 
 @pytest.fixture(scope="module")
 def copy_of(tmp_path_factory):
-    """Makes copies of one frozen entry that has a `gpu` function."""
+    """Makes copies of one entry that has a `gpu` function."""
     scratch = tmp_path_factory.mktemp("entries")
-    original = frozen(entry.write(scratch / "original"))
+    original = entry.write(scratch / "original")
     return lambda name: shutil.copytree(original, scratch / name)
 
 
-def gated(*folders):
-    return [(each.result, faults(each.result)) for each in judge(folders, Allowance())]
+def gated(*folders, rules="gpu_figures"):
+    """By default only the rules about figures run, as the others take most of a gate's time."""
+    with mock.patch.object(
+        gate, "_pytest", lambda *words, whole=gate._pytest: [*whole(*words), "-k", rules]
+    ):
+        return [(each.result, faults(each.result)) for each in gate.judge(folders, Allowance())]
 
 
 def outcome(result, rule_id):
@@ -227,8 +232,8 @@ def test_without_a_card_only_damaged_readings_fail_an_entry(copy_of, mine):
     add(mine)  # which has no gpu()
 
     *passing, (damaged, its_faults), (_, my_faults) = gated(sound, invalid, stale, damaged, mine)
-    assert [(r.verdict, r.gpu.status, r.gpu.remeasured) for r, _ in passing] == [
-        ("pass", status, False) for status in ("valid", "invalid", "stale")
+    assert [(found, r.gpu.status, r.gpu.remeasured) for r, found in passing] == [
+        ({}, status, False) for status in ("valid", "invalid", "stale")
     ]
     assert passing[0][0].gpu.energy_mj == pytest.approx(2500, rel=0.02)
     assert "20,000 mJ" in passing[0][0].gpu.details[f"On {H100}"]
@@ -254,12 +259,11 @@ def test_on_the_same_kind_of_card_the_gate_confirms_a_claim_or_fails_it(copy_of,
     add(folders[2], entry.TASK_S, task_w=17, name=H100)
 
     (fair, _), (too_good, found), (elsewhere, _) = gated(*folders)
-    assert (fair.verdict, fair.gpu.remeasured) == ("pass", True)
+    assert (outcome(fair, REMEASURED), fair.gpu.remeasured) == ("passed", True)
     assert fair.gpu.energy_mj == pytest.approx(1000 * entry.TASK_S * 22, rel=0.02)
     assert (too_good.verdict, too_good.gpu.energy_mj, list(found)) == ("fail", None, [REMEASURED])
     assert "% under the" in found[REMEASURED]
-    assert (elsewhere.verdict, elsewhere.gpu.remeasured) == ("pass", False)
-    assert outcome(elsewhere, REMEASURED) == "not applicable"
+    assert (outcome(elsewhere, REMEASURED), elsewhere.gpu.remeasured) == ("not applicable", False)
 
 
 @pytest.mark.slow
@@ -270,7 +274,7 @@ def test_a_figure_is_stale_if_its_kernel_compiles_to_other_ptx_here(tmp_path, wi
     with (folder / "learner.py").open("a") as learner:
         learner.write(COMPILING)
     add(folder, entry.TASK_S, compiled_to("another hash"), task_w=17)
-    [(result, found)] = gated(frozen(folder))
+    [(result, found)] = gated(frozen(folder), rules="")
     assert (result.verdict, found, result.gpu.status) == ("pass", {}, "stale")
     assert "the kernel fit compiles to other PTX here" in result.gpu.reason
 

@@ -85,9 +85,11 @@ def test_code_that_the_stand_in_cannot_run_is_not_checked_and_does_not_fail(tmp_
 
 
 def test_a_gpu_that_raises_fails(tmp_path):
-    learner = "reference = honest\ndef gpu(x, y, q): return x.no_such_method()"
+    learner = "reference = honest\ndef gpu(x, y, q): return x + x.cpu()"
     found = faults(gate(frozen(make_entry(tmp_path / "entry", learner))))
     assert found.keys() == {"learner_returns_one_label_for_each_test_image[gpu]"}
+    [message] = found.values()
+    assert re.findall(r"(\w+)\.py", message) == ["learner", "operators"]
 
 
 def test_a_gpu_that_is_too_slow_to_emulate_is_not_checked(tmp_path):

@@ -4,6 +4,7 @@ import faulthandler
 import importlib
 import os
 import pkgutil
+import re
 import signal
 import socket
 import sys
@@ -23,6 +24,8 @@ from sutro_check.run.worker.messages import Call, Fault, Fork, Reply
 from sutro_check.tiers import Tier
 
 DUMP_SIGNAL = signal.SIGUSR1
+_EMULATING = re.compile(r"/sutro_check/(standin|kernels/emulator)/")
+"""Frames in these folders would bury the entry's own line. Only the one that raised is shown."""
 FOLDERS = ("work", "home", "tmp")
 """The judge makes these in the job's folder, beside `source`."""
 
@@ -103,4 +106,7 @@ def _failure(error: BaseException, folder: Path) -> tuple[Fault, str]:
     report = traceback.TracebackException.from_exception(error)
     while report.stack and not report.stack[0].filename.startswith(str(folder)):
         del report.stack[0]  # the worker's own frames
+    report.stack[:-1] = [
+        frame for frame in report.stack[:-1] if not _EMULATING.search(frame.filename)
+    ]
     return "learner", "".join(report.format()).encode(errors="replace").decode()
