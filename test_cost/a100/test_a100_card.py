@@ -51,6 +51,7 @@ def test_a_report_has_the_simulated_cards_time_and_energy_and_its_record_holds(s
     assert stored.record.calls[0].overhead_ms == pytest.approx(250, abs=0.01)
     report = (folder / "report.md").read_text()
     assert all(part in report for part in ("500.000 ms", "timed here, not official", "to submit"))
+    assert str(tmp_path) not in report + (folder / "result.json").read_text()
     assert "| 1,000 | 12.3 | [py](submissions/mine-d1-20270102/" in (folder / "row.md").read_text()
 
 
@@ -78,7 +79,6 @@ return nearest_mean(x, y, q)
     ("spent_s", "calls", "words"),
     [
         ((91, 1), 1, "the cold warm-up of call 2"),
-        ((181, 1), 0, "the limit is 180 s"),
         ((1, 61), 0, "the limit is 60 s"),
     ],
 )

@@ -10,12 +10,28 @@ from sutro_check.run import card
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture
-def run(request, a100_entry):
-    """The last run. Any before it have passed."""
+@pytest.fixture(scope="session")
+def run(request, judge, a100_entry, result):
+    """The last run. Any before it have passed. Without the gate, this also shows their figures."""
     if reason := card.why_no_card():
         skip("not checked", f"no time or energy was measured: {reason}")
-    return request.getfixturevalue("a100_runs")[-1]
+    runs = request.getfixturevalue("a100_runs")
+    if not judge.gate:
+        with request.config.pluginmanager.get_plugin(
+            "capturemanager"
+        ).global_and_fixture_disabled():
+            show(result)
+    return runs[-1]
+
+
+def show(result):
+    from sutro_check.views import sheets, terminal  # slow to import, and the gate has no use for it
+
+    out, sheet = terminal.console(), sheets.of(result)
+    out.print()
+    terminal.print_table(out, *sheet.tables)
+    for label, text in sheet.labelled:
+        terminal.print_fact(out, label, text)
 
 
 def require_none(problems, run, advice):

@@ -43,7 +43,7 @@ def test_a_learner_that_keeps_something_is_found_even_if_it_is_random():
 
 
 @pytest.mark.slow
-def test_one_draw_from_each_split_predicts_the_spread_of_whole_runs():
+def test_one_draw_from_each_split_bounds_the_spread_of_whole_runs():
     """Like a real learner, this one nearly always fails on some images, and sometimes on others."""
     generator = np.random.default_rng(0)
     risk = generator.choice([0.004, 0.9], 60_000, p=[0.98, 0.02])
@@ -55,7 +55,7 @@ def test_one_draw_from_each_split_predicts_the_spread_of_whole_runs():
 
     totals = [sum(wrong.sum() for _, wrong in draws(11)) for _ in range(300)]
     sample = Sample.of(*zip(*(draws(1)[0] for _ in range(200)), strict=True))
-    assert sample.run_deviation == pytest.approx(np.std(totals), rel=0.12)
+    assert np.std(totals) < sample.run_deviation < 1.35 * np.std(totals)
     assert np.std(totals) > 1.3 * np.sqrt(11 * sample.variance)  # what separate draws suggest
 
 

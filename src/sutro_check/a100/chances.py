@@ -1,9 +1,10 @@
 """The chance of passing runs, from one draw on each of many splits.
 
 A run's eleven draws share a split, so their counts rise and fall together, and the run's total
-varies by more than eleven separate draws would. A draw takes 1/6 of the images, through a half
-that takes 1/2. So of any variance that comes from which images are taken, the half accounts for
-(2 − 1) / (6 − 1) = 1/5. One draw for each split then estimates both the mean and the spread.
+varies by more than eleven separate draws would. The split accounts for 1/5 of the variance that
+comes from which test images are taken, and likewise for training images. The two add up to as much
+as 1/3, because a hard image in the test half is also missing from the training half. Measuring the
+share would take thousands of calls, so the most is assumed, and the chances err on the low side.
 """
 
 import math
@@ -20,9 +21,9 @@ from sutro_check.base.arrays import Array, Ints
 from sutro_check.data.tables import TRAINING_ROWS
 from sutro_check.data.whitened import ROWS
 
-_SPLITS_SHARE = 1 / 5
-_SHARED_TEST_IMAGES = 1 / 3
-"""Two draws of one split have this share of their test images in common."""
+_SPLITS_SHARE = 1 / 3
+_SPLITS_SHARE_OF_LUCK = 1 / 15
+"""A model's luck on one image owes 1/5 to the split, and two draws share 1/3 of their images."""
 _NORMAL = statistics.NormalDist()
 _QUANTILES = [_NORMAL.inv_cdf((index + 0.5) / 400) for index in range(400)]
 
@@ -48,7 +49,7 @@ class Sample:
         luck = ROWS * max(errors.var() - difficulty, 0)
         least = luck + ROWS * (1 - ROWS / TRAINING_ROWS) * difficulty
         variance = max(statistics.variance(counts), least, 1e-6)
-        shared = _SPLITS_SHARE * (variance - luck + _SHARED_TEST_IMAGES * luck)
+        shared = _SPLITS_SHARE * (variance - luck) + _SPLITS_SHARE_OF_LUCK * luck
         return cls(counts, float(variance), float(shared))
 
     @property

@@ -63,6 +63,10 @@ def write(judgement: Judgement, entry: Path, out: Path) -> Path:
 def write_a100(result: Result, sample: Sample | None, entry: Path, out: Path) -> Path:
     """As `write`, for the A100 track. `entry` is the folder that the entry's file is in."""
     folder = entry.resolve().name
+    if found := result.a100:  # a report is published, so it names no path of this machine
+        found.missing_sets = dict.fromkeys(found.missing_sets, "")
+        for run in found.runs:
+            run.file = os.path.relpath(run.file, out) if run.origin == "here" else run.file
     files = {
         RESULT: as_json([result]),
         REPORT: a100_report.render(result, sample, _method(entry)).encode(),

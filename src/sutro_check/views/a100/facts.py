@@ -113,7 +113,7 @@ def _notes(result: Result, found: A100Findings) -> list[tuple[str, str]]:
         notes.append(("Hold-out", f"{found.holdout_accuracy} on {TITLES[found.holdout]}"))
     instead = f"{TITLES[found.holdout]} took its place" if found.holdout else "there is no hold-out"
     for name, reason in found.missing_sets.items():
-        notes.append(("Missing", f"{TITLES[name]}, so {instead}. {reason}"))
+        notes.append(("Missing", f"{TITLES[name]}, so {instead}. {reason}".strip()))
     notes += [("Review", f"the source {flag}") for flag in found.flags]
     if names := ", ".join(found.unknown_imports):
         notes.append(("Imports", f"upstream's image is not known to have {names:.200}"))
