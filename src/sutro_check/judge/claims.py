@@ -32,7 +32,8 @@ def check(
     ours, theirs = (accuracy_on(draws, [run.labels for run in runs]) for runs in (found, expected))
     broken = ours.mean_percent < theirs.mean_percent - probes.TOLERANCE_PP
     if (doubt := runner.doubt(implementation)) and findings.claimed != "accuracy" and not broken:
-        raise NotCheckedError(f'{doubt}, so the claim of "{findings.claimed}" needs a card')
+        seen = "" if agreement.supports(findings.claimed) else f"\nhere, on {agreement.shortfall()}"
+        raise NotCheckedError(f'{doubt}, so the claim of "{findings.claimed}" needs a card{seen}')
     if agreement.supports(findings.claimed):
         return shrunk if findings.claimed == "bits" else None
     if broken:
