@@ -15,10 +15,11 @@ def start_basis(features: int, size: int) -> Floats:
     return np.random.Generator(np.random.PCG64(0)).random((features, size), np.float32) - 0.5
 
 
-def leading_basis(scatter: Floats, size: int, rounds: int = 4) -> Floats:
+def leading_basis(scatter: Floats, size: int, rounds: int = 8) -> Floats:
     """`(D, size)` orthonormal columns, near the leading eigenvectors of a `(D, D)` scatter matrix.
 
-    This is subspace iteration with Gram-Schmidt, so the first columns are the strongest.
+    This is subspace iteration with Gram-Schmidt, so the first columns are the strongest. With
+    few rounds, the result depends on how the seeded start happens to lie.
     """
 
     def settle_first(basis: Floats) -> Floats:

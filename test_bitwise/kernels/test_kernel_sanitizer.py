@@ -16,18 +16,17 @@ pytestmark = [
 PROGRAM = """
 import dataclasses, sys, torch
 from sutro_check.kernels import mlp, shared
-from sutro_check.kernels.lean_medium import launches
 from sutro_check.kernels.qda import fast, ordered
 from sutro_check.testing.graphs import task_of
 from sutro_check.testing.kernels import random_inputs
 from sutro_check.testing.published import H32
-from sutro_check.tiers import MEDIUM, SMALL, Tier
+from sutro_check.tiers import SMALL, Tier
 
 plans = [mlp.plan(Tier("brief", 50, 28, side=3), dataclasses.replace(H32, epochs=2))]
 if sys.argv[1] == "without barriers":
     shared.sync_block = shared.sync_warp
 else:
-    plans += [ordered.plan(SMALL), fast.plan(SMALL), launches.plan(MEDIUM)]
+    plans += [ordered.plan(SMALL), fast.plan(SMALL)]
 for plan in plans:
     task_of(plan)(*(torch.from_numpy(array).cuda() for array in random_inputs(plan.tier)))
     torch.cuda.synchronize()

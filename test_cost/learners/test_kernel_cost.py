@@ -6,11 +6,11 @@ pytest.importorskip("triton", reason="needs the `gpu` extra")
 
 from sutro_check.data.draws import draw
 from sutro_check.kernels.compiler import ARCHITECTURES, compile_plan
-from sutro_check.kernels.lean_medium import launches as lean_medium
 from sutro_check.kernels.mlp import persistent, phased
 from sutro_check.kernels.qda import fast, ordered
 from sutro_check.testing.graphs import Captured, task_of
 from sutro_check.testing.published import H32, MLP_SEEDS, PCA_QDA, PCA_QDA_SEEDS, QDA_SEEDS
+from sutro_check.testing.records import gpu_task
 from sutro_check.tiers import MEDIUM, SMALL
 
 PLANS = {
@@ -18,7 +18,6 @@ PLANS = {
     "h32-mlp by phases": lambda: phased.plan(SMALL, H32),
     "qda": lambda: ordered.plan(SMALL),
     "fast-qda": lambda: fast.plan(SMALL),
-    "lean-medium": lambda: lean_medium.plan(MEDIUM),
 }
 
 each_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -57,6 +56,8 @@ def task(name):
 
     if name == "qda in PyTorch":
         return pytorch.qda
+    if name.startswith("lean-"):
+        return gpu_task(name, MEDIUM)
     return pytorch.pca_qda(MEDIUM, PCA_QDA) if name == "pca-qda" else task_of(PLANS[name]())
 
 
@@ -91,6 +92,6 @@ def test_on_a_card_time_of_qda(benchmark, name):
 @pytest.mark.gpu
 @pytest.mark.usefixtures("mnist_folder")
 @pytest.mark.benchmark(group="the medium tier")
-@pytest.mark.parametrize("name", ["lean-medium", "pca-qda"])
+@pytest.mark.parametrize("name", ["lean-medium", "lean-97", "lean-98", "pca-qda"])
 def test_on_a_card_time_of_the_medium_tier(benchmark, name):
     assert timed(benchmark, name, draw(MEDIUM, PCA_QDA_SEEDS[0]), copies=10) > 9_450

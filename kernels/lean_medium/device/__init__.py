@@ -1,1 +1,0 @@
-"""The Triton source of `lean-medium`."""
