@@ -52,7 +52,7 @@ def second_opinion(
 
         def rescore(forms: Floats, keys: Floats) -> Floats:
             def cost(some: Floats) -> Floats:
-                return least(gaussians.costs(forms, some).T)
+                return least(batched(lambda part: gaussians.costs(part, some).T, forms))
 
             return on_greatest(cost, keys, queries, rescored, np.full_like(keys, np.inf))
 
