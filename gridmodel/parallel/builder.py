@@ -15,7 +15,9 @@ from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, ROWS
 from sutro_check.gridmodel.parallel.assemble import assemble
 from sutro_check.gridmodel.parallel.listing import MAX_INSTRUCTIONS, MAX_WORDS
+from sutro_check.gridmodel.parallel.ordering import improved
 from sutro_check.gridmodel.parallel.program import ParallelProgram
+from sutro_check.gridmodel.parallel.sharing import shared
 
 _NUMBER_BITS = 32
 
@@ -152,15 +154,26 @@ class ParallelBuilder(Instructions[Words]):
         self._flush()
         self._blocks.append(block.reshape(-1, len(fields)))
 
-    def build(self, **metadata: Any) -> ParallelProgram:
-        """The finished program: placed, scheduled and checked."""
+    def build(
+        self, *, share_cells: bool = False, rounds: int = 0, **metadata: Any
+    ) -> ParallelProgram:
+        """The finished program: placed, scheduled and checked.
+
+        With `share_cells`, words of a tile whose uses don't overlap take the same cell. That saves
+        energy, since fewer cells are nearer ones. It may cost time, since it orders those uses.
+        Each of the `rounds` schedules the program twice more, in search of a shorter schedule.
+        """
         self._flush()
         table = np.concatenate([np.empty((0, 6), np.uint32), *self._blocks])
         homes = np.concatenate([np.empty(0, np.int64), *self._homes])
         processors, ops = table[:, 0].astype(np.int64), table[:, 1].astype(np.uint8)
-        return ParallelProgram(
-            assemble(homes, processors, ops, table[:, 2:], self._exposed, metadata)
-        )
+        operands, exposed = table[:, 2:], self._exposed
+        if share_cells:
+            operands, exposed = shared(homes, ops, operands, exposed)
+        if rounds:
+            order = improved(homes, processors, ops, operands, rounds)
+            processors, ops, operands = processors[order], ops[order], operands[order]
+        return ParallelProgram(assemble(homes, processors, ops, operands, exposed, metadata))
 
     def _current(self) -> Ints:
         if self._processors is None:

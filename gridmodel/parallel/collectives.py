@@ -11,7 +11,7 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 
-_LEAP = 64
+_HOP_SHARE = 1 / 3
 
 
 def pushed(p: ParallelBuilder, words: Words, column: Ints | int, row: Ints | int) -> Words:
@@ -20,24 +20,48 @@ def pushed(p: ParallelBuilder, words: Words, column: Ints | int, row: Ints | int
         return p.copy(p.words_at(column, row), words)
 
 
+def passed_on(p: ParallelBuilder, words: Words, floors: Ints) -> Words:
+    """`(n, m)` words of one block of rows, copied to the same places in all: `(n, blocks, m)`.
+
+    `floors` are the blocks' lowest rows, rising. Each block hands the words to the next, up and
+    down, because a short write finds a gap in busy links sooner than a long one.
+    """
+    start = int(np.searchsorted(floors, words.row.flat[0], "right")) - 1
+    if len(words.shape) != 2 or start < 0:
+        raise InputError(f"passed_on needs (n, m) words from row {floors[0]} up")
+    copies = {start: words}
+    for step, end in ((1, len(floors)), (-1, -1)):
+        order = np.argsort(-step * words.row[:, 0], kind="stable")  # the word in front goes first
+        for block in range(start + step, end, step):
+            near = copies[block - step][order]
+            rows = near.row + floors[block] - floors[block - step]
+            copies[block] = pushed(p, near, near.column, rows)[order.argsort()]
+    return Words.stack([copies[block] for block in range(len(floors))], axis=1)
+
+
 def broadcast(p: ParallelBuilder, words: Words) -> Words:
     """Words of one column, copied to every column of their rows: `(*words.shape, COLUMNS)`.
 
-    A word leaps to the middle of each side, and from there a binomial tree runs each way: whoever
-    has the word sends it 32 columns on, then 16, and so on. The leap frees the processors at the
-    start sooner. Senders work in pairs, so words that share a row should start two columns apart.
+    Whoever has the word sends it a third of the way along the columns that it must serve, and the
+    receiver serves the rest. Words that share a row should start a few columns apart, so that they
+    have different relays.
     """
     root = int(words.column.flat[0])
     copies = p.words_at(np.arange(COLUMNS), words.row[..., np.newaxis])
+
+    def serve(columns: range) -> None:
+        """From the first of the columns, which has the word."""
+        if len(columns) > 1:
+            hop = max(1, round(len(columns) * _HOP_SHARE))
+            _relay(p, copies[..., columns[0]], copies[..., columns[hop]])
+            serve(columns[hop:])
+            serve(columns[:hop])
+
     _relay(p, words, copies[..., root])
-    for side in _fork(p, copies, root):
-        if not (leap := min(_LEAP, side.shape[-1] - 1)):
-            continue
-        _relay(p, side[..., 0], side[..., leap])
-        for line in _fork(p, side[..., 1:], leap - 1):
-            for stride in 2 ** np.arange(COLUMNS.bit_length())[::-1]:
-                targets = np.arange(stride, line.shape[-1], 2 * stride)
-                _relay(p, line[..., targets - stride], line[..., targets])
+    if root:
+        _relay(p, words, copies[..., root - 1])
+    serve(range(root, COLUMNS))
+    serve(range(root)[::-1])
     return copies
 
 
@@ -66,14 +90,6 @@ def gather_sum(p: ParallelBuilder, words: Words, column: int, lane: int) -> Word
             return p.add(p.words_at(to, row), *terms)
 
     return deliver(np.argsort(abs(columns - column), kind="stable"), column)
-
-
-def _fork(p: ParallelBuilder, line: Words, start: int) -> list[Words]:
-    """The line cut in two at `start`, which has the word. Each part then begins with a copy."""
-    if not start:
-        return [line]
-    _relay(p, line[..., start], line[..., start - 1])
-    return [line[..., start:], line[..., start - 1 :: -1]]
 
 
 def _relay(p: ParallelBuilder, source: Words, target: Words) -> None:
