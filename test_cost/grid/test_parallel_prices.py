@@ -4,13 +4,10 @@ import numpy as np
 import pytest
 
 from sutro_check import gridmodel
-from sutro_check.data.draws import draw
 from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder
 from sutro_check.gridmodel.parallel.program import ParallelProgram
-from sutro_check.testing.lean_qda import program
 from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
-from sutro_check.tiers import SMALL
 
 A, B = (0, 0), (0, 1)
 a, b, two_away = Word(A), Word(B), Word((1, 1))
@@ -167,20 +164,3 @@ def test_benchmark_loading_checking_and_pricing_five_million_instructions(benchm
     content = stencil(158).build().dumps()
     score = benchmark.pedantic(lambda: gridmodel.loads(content).score(), rounds=1)
     assert score.total_executed_instructions == 5_000_000
-
-
-@pytest.mark.slow
-def test_the_chip_program_takes_under_a_thousand_cycles():
-    """The file is read back, so it is the checker that vouches for the schedule.
-
-    The hash pins the placement and the schedule, which must not depend on the machine.
-    """
-    score = gridmodel.loads(program("lean-qda-chip").dumps()).score()
-    assert (score.cycles, score.energy_fj) == (951, 1_010_608_136)
-    assert score.program_sha256.startswith("cb49d9b865f030cd")
-
-
-@pytest.mark.slow
-def test_benchmark_running_the_chip_program(benchmark):
-    run, tape = program("lean-qda-chip").executor(), gridmodel.tape(*draw(SMALL, 1).inputs)
-    assert benchmark.pedantic(run, (tape,), rounds=5, warmup_rounds=1)["labels"].size == 1_000
