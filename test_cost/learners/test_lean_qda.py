@@ -16,9 +16,9 @@ from sutro_check.data.draws import draw
 from sutro_check.tiers import SMALL
 
 PRICES = {
-    "lean-qda": (426_285_252, 4_006_803),
-    "lean-qda-row": (141_672_450, 310_018),
-    "lean-qda-chip": (0, 0),
+    "lean-qda": (426_700_260, 4_012_310),
+    "lean-qda-row": (142_444_206, 311_633),
+    "lean-qda-chip": (1_175_582_766, 1_042),
 }
 """Energy in fJ, and cycles."""
 SYMMETRIES = {"left to right": np.fliplr, "upside down": np.flipud, "transposed": np.transpose}
@@ -78,7 +78,7 @@ def test_a_parallel_entry_keeps_the_strict_reading_of_dependencies(entry):
 
 @pytest.mark.slow
 def test_the_chip_program_is_the_same_on_every_machine():
-    assert gridmodel.score(program("lean-qda-chip")).program_sha256.startswith("@HASH@")
+    assert gridmodel.score(program("lean-qda-chip")).program_sha256.startswith("a81e7fabccbb979e")
 
 
 @pytest.mark.slow
