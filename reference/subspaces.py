@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sutro_check.base.arrays import Floats
+from sutro_check.errors import InputError
 from sutro_check.reference.loops import repeat
 from sutro_check.reference.numerics import root
 from sutro_check.reference.ordered import matmul, sum_rows
@@ -49,6 +50,11 @@ def principal_components(
     The basis comes from the first `sample_rows` training images. A grid program then has it before
     the others arrive, and never has to store their features.
     """
+    if not 0 < sample_rows < len(train):
+        raise InputError(
+            f"sample_rows must be at least 1 and under the {len(train):,} training rows, "
+            f"not {sample_rows:,}"
+        )
     sample = features(train[:sample_rows])
     basis = leading_basis(scatter(sample), size)
     rows = [matmul(sample, basis), matmul(features(train[sample_rows:]), basis)]

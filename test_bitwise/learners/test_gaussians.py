@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sutro_check.errors import InputError
 from sutro_check.reference import cascades, gaussians, mixtures, subspaces
 from sutro_check.reference.params import Mixture, Slots
 from sutro_check.tiers import CLASSES
@@ -86,6 +87,11 @@ def test_principal_components_are_those_of_the_sample_strongest_first():
     found = subspaces.principal_components(np.asarray, train, test, size=3, sample_rows=60)
     for components, rows in zip(found, (train, test), strict=True):
         np.testing.assert_allclose(abs(components), abs(rows @ basis), atol=0.05)
+
+
+def test_a_sample_of_every_training_row_is_refused():
+    with pytest.raises(InputError, match="under the 60 training rows, not 60"):
+        subspaces.principal_components(np.asarray, normal(60, 6), normal(5, 6), 3, sample_rows=60)
 
 
 def test_a_scatter_of_nothing_gives_a_finite_basis():
