@@ -20,6 +20,7 @@ from sutro_check.gridmodel.parallel.program import ParallelProgram
 from sutro_check.gridmodel.parallel.sharing import shared
 
 _NUMBER_BITS = 32
+_MOST_ROUNDS = 100
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -163,6 +164,8 @@ class ParallelBuilder(Instructions[Words]):
         energy, since fewer cells are nearer ones. It may cost time, since it orders those uses.
         Each of the `rounds` schedules the program twice more, in search of a shorter schedule.
         """
+        if not isinstance(rounds, int) or not 0 <= rounds <= _MOST_ROUNDS:
+            raise fault(f"rounds is a whole number from 0 to {_MOST_ROUNDS}, not {rounds!r:.80}")
         self._flush()
         table = np.concatenate([np.empty((0, 6), np.uint32), *self._blocks])
         homes = np.concatenate([np.empty(0, np.int64), *self._homes])

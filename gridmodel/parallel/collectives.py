@@ -1,7 +1,7 @@
-"""Moving words along rows of processors in little more than the time of flight.
+"""Moving words among processors in little more than the time of flight.
 
 A remote write travels a link a cycle, twice as fast as a read, but holds its processor all the
-way. So both trees here only write, and words that share a row use different processors as relays.
+way. So these functions only write, and words that share a row use different processors as relays.
 """
 
 import numpy as np

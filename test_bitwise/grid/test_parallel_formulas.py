@@ -77,6 +77,8 @@ def test_a_round_puts_a_long_chain_before_work_that_can_wait():
         return p.build(rounds=rounds).score().cycles
 
     assert (cycles(0), cycles(1)) == (115, 65)
+    with pytest.raises(InputError, match="rounds is a whole number from 0 to 100, not -1"):
+        cycles(-1)
 
 
 @given(steps=st.lists(st.tuples(*[st.integers(0, 11)] * 4), max_size=40))
