@@ -81,9 +81,10 @@ def batched(function: Callable[..., Any], *arrays: Array, axis: int = 0) -> Any:
 
     NumPy runs it once on the whole arrays, which is far quicker than `each`. A grid program loops
     over that axis, and gives the function slices of length 1. It must keep the axis in its results.
+    As in the other loops, it gets copies.
     """
     if TRACER.get() is None or arrays[0].shape[axis] == 1:
-        return function(*arrays)
+        return function(*map(np.copy, arrays))
 
     def swapped(value: Any) -> Any:
         return _shaped_like(value, tuple(np.swapaxes(array, 0, axis) for array in _flat(value)))

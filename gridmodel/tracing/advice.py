@@ -1,7 +1,7 @@
 """Why something can't be traced, and what to write in its place."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ INTO_PLAIN = (
     "np.zeros(shape, np.float32, like=x), where x is traced; write `a = a + x` for `a += x`, "
     "np.stack for np.array, and x.astype(np.float32) for np.asarray(x) or np.float32(x)"
 )
+PLAIN_TABLE = (
+    "traced integers can't go into a plain NumPy array, or index one; make that array with "
+    "np.array(table, like=x), where x is traced, and write y.astype(np.float32) for np.float32(y)"
+)
 MASK = (
     "x[mask] has a size that depends on data; zero the other rows with np.where, or route the "
     "flagged ones with sutro_check.reference.routing.pick"
@@ -33,13 +37,18 @@ LABELS_AS_CONSTANTS = (
     "NumPy was given the labels as a plain array, and the result was used in a way that can't be "
     "followed; use sutro_check.reference.ordered.one_hot, or compare the labels and use np.where"
 )
+NOT_REPEATABLE = (
+    "this changes when the function, or the body of one of its loops, runs again, and a program "
+    "does the same in every pass; carry a counter as state, seed a generator inside the function, "
+    "and draw its numbers before the loop"
+)
 SOME_ROWS = (
     "only all the rows of a long axis can be assigned to at once; build the array with "
     "np.concatenate or np.where, or change a copy of the rows"
 )
 STALE = (
-    "this array shares rows with another that has been changed, which can't be followed; "
-    ".copy() the rows when you take them"
+    "this array may share words with another that has been changed in place, which can't be "
+    "followed; .copy() it when you take it, or write `a = a + x` for `a += x`"
 )
 ESCAPED = "this array was made inside a loop's body; to use it outside, return it from the body"
 OUTER_WRITE = "a loop's body can't change an array from outside it; carry the array as state"
@@ -48,6 +57,12 @@ INTEGER_ARITHMETIC = (
     "the grid has arithmetic only on float32; convert integers and booleans with "
     ".astype(np.float32)"
 )
+POWER = (
+    "only x**2 has fixed bits; multiply out a whole power, or use root, exp and log from "
+    "sutro_check.reference.numerics"
+)
+SCALAR_POWER = "NumPy squares a single number with the C library's pow, not exactly; write x * x"
+BIT_OPERATION = "upstream's scorer refuses bit operations, so &, |, ^ and ~ take only booleans"
 TO_INTEGER = (
     "the grid can't turn a float into an integer; round with "
     "sutro_check.reference.numerics.nearest, and choose by comparing"
@@ -95,9 +110,19 @@ def for_dtype(dtype: np.dtype[Any]) -> str:
     )
 
 
-def require_keywords(function: Any, ours: Callable[..., Any], given: Collection[str]) -> None:
-    for keyword in sorted(given - inspect.signature(ours).parameters.keys()):
-        raise fault(f"{_name(function)} can't be traced with {keyword}=; leave it out")
+def require_arguments(
+    function: Any, ours: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> None:
+    """Refuse arguments that NumPy's function takes and its traced version doesn't."""
+    signature = inspect.signature(ours)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError:
+        unknown = [f"{keyword}=" for keyword in kwargs if keyword not in signature.parameters]
+        raise fault(
+            f"{_name(function)} can't be traced with {', '.join(unknown) or 'these arguments'}; "
+            f"it takes only ({', '.join(signature.parameters)})"
+        ) from None
 
 
 def _name(function: Any) -> str:

@@ -4,7 +4,7 @@ They come down to the four operations, `select`, and comparisons by `lt` and `eq
 that upstream's tools know. Booleans and integers are raw words.
 """
 
-import functools
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def elementwise(op: str, dtype: DTypeLike, *operands: Traced) -> Traced:
     nodes = [x.nodes for x in arrays]
     g.begin_origin(np.broadcast(*nodes).size)
     rows = next((x.rows for x in arrays if x.rows), None)
-    return Traced(mapped(functools.partial(g.apply, op), *nodes), np.dtype(dtype), axis, rows)
+    return Traced(mapped(partial(g.apply, op), *nodes), np.dtype(dtype), axis, rows)
 
 
 def _arithmetic(op: str, a: Any, b: Any) -> Traced:
@@ -107,11 +107,10 @@ def _extreme(beats: Any, ties_or_beats: Any, a: Any, b: Any) -> Any:
 
 @implements(np.clip)
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    """Between two numbers NumPy keeps the sign of a zero, and otherwise it doesn't."""
+    """Between two single numbers NumPy keeps the sign of a zero, and otherwise it doesn't."""
     a_min, a_max = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    if np.isscalar(a_min) and np.isscalar(a_max) and _is_finite_constant([a_min, a_max]):
-        x = where(x < a_min, a_min, x)
-        return where(x > a_max, a_max, x)
+    if all(bound is not None and np.size(bound) == 1 for bound in (a_min, a_max)):
+        return np.minimum(a_max, np.maximum(a_min, x))
     x = x.copy() if a_min is None else np.maximum(x, a_min)
     return x if a_max is None else np.minimum(x, a_max)
 
@@ -119,21 +118,20 @@ def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 @implements(np.power)
 def _power(x: Any, exponent: Any) -> Traced:
     if not np.isscalar(exponent) or exponent != 2:
-        raise fault(
-            "only x**2 has fixed bits; multiply out a whole power, or use root, exp and log from "
-            "sutro_check.reference.numerics"
-        )
+        raise fault(advice.POWER)
+    if not x.ndim:
+        raise fault(advice.SCALAR_POWER)
     common_dtype(x, exponent)
     return _arithmetic("mul", x, x)
 
 
 def _on_booleans(logical: Any, *operands: Any) -> Any:
     if common_dtype(*operands).kind != "b":
-        raise fault("upstream's scorer refuses bit operations, so &, |, ^ and ~ take only booleans")
+        raise fault(advice.BIT_OPERATION)
     return logical(*operands)
 
 
-def _reduce(ufunc: Any, x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def _reduce(ufunc: Any, x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     """For the operations whose result doesn't depend on their order."""
     x = lift(x, bool if ufunc in (np.logical_and, np.logical_or) else None)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -144,12 +142,12 @@ def _reduce(ufunc: Any, x: Any, axis: Any = None, keepdims: bool = False) -> Any
             start = high if ufunc in (np.minimum, np.logical_and) else low
             x = loops.fold(ufunc, np.full(rows.shape[1:], start).astype(x.dtype), rows)
         else:
-            x = functools.reduce(ufunc, rows).copy()
+            x = reduce(ufunc, rows).copy()
         x = np.expand_dims(x, along)
     return x if keepdims else np.squeeze(x, tuple(axes))
 
 
-def _best_place(beats: Any, x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
+def _best_place(beats: Any, x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
     """The first of the best, or the first NaN."""
     values = list(np.ravel(x) if axis is None else np.moveaxis(x, axis, 0))
     best, place = values[0], lift(np.zeros_like(values[0], np.int64))
@@ -163,39 +161,38 @@ def _best_place(beats: Any, x: Any, axis: int | None = None, keepdims: bool = Fa
     return np.expand_dims(place, axes) if keepdims else place
 
 
-_partial = functools.partial
 _DEFINITIONS: dict[Any, Any] = {
-    np.add: _partial(_arithmetic, "add"),
-    np.subtract: _partial(_arithmetic, "sub"),
-    np.multiply: _partial(_arithmetic, "mul"),
-    np.divide: _partial(_arithmetic, "div"),
+    np.add: partial(_arithmetic, "add"),
+    np.subtract: partial(_arithmetic, "sub"),
+    np.multiply: partial(_arithmetic, "mul"),
+    np.divide: partial(_arithmetic, "div"),
     np.positive: lambda x: x * 1,
     np.negative: lambda x: -0.0 - x if x.dtype == F else x * 1,
     np.square: lambda x: x * x,
     np.reciprocal: lambda x: 1 / x,
     np.absolute: lambda x: where(x > 0, x, 0 - x),
-    np.less: _partial(_compare, "lt"),
-    np.equal: _partial(_compare, "eq"),
+    np.less: partial(_compare, "lt"),
+    np.equal: partial(_compare, "eq"),
     np.greater: lambda a, b: _compare("lt", b, a),
     np.greater_equal: lambda a, b: _less_equal(b, a),
     np.not_equal: lambda a, b: _not(_compare("eq", a, b)),
     np.isnan: lambda x: x != x,
-    np.maximum: _partial(_extreme, np.greater, np.greater_equal),
-    np.minimum: _partial(_extreme, np.less, np.less_equal),
+    np.maximum: partial(_extreme, np.greater, np.greater_equal),
+    np.minimum: partial(_extreme, np.less, np.less_equal),
     np.logical_and: lambda a, b: where(a, lift(b, bool), False),
     np.logical_or: lambda a, b: where(a, True, lift(b, bool)),
     np.logical_xor: lambda a, b: lift(a, bool) != lift(b, bool),
-    np.bitwise_and: _partial(_on_booleans, np.logical_and),
-    np.bitwise_or: _partial(_on_booleans, np.logical_or),
-    np.bitwise_xor: _partial(_on_booleans, np.logical_xor),
-    np.invert: _partial(_on_booleans, np.logical_not),
+    np.bitwise_and: partial(_on_booleans, np.logical_and),
+    np.bitwise_or: partial(_on_booleans, np.logical_or),
+    np.bitwise_xor: partial(_on_booleans, np.logical_xor),
+    np.invert: partial(_on_booleans, np.logical_not),
     np.outer: lambda a, b: np.ravel(a)[:, np.newaxis] * np.ravel(b),
-    **dict.fromkeys([np.max, np.amax], _partial(_reduce, np.maximum)),
-    **dict.fromkeys([np.min, np.amin], _partial(_reduce, np.minimum)),
-    np.any: _partial(_reduce, np.logical_or),
-    np.all: _partial(_reduce, np.logical_and),
-    np.argmax: _partial(_best_place, np.greater),
-    np.argmin: _partial(_best_place, np.less),
+    **dict.fromkeys([np.max, np.amax], partial(_reduce, np.maximum)),
+    **dict.fromkeys([np.min, np.amin], partial(_reduce, np.minimum)),
+    np.any: partial(_reduce, np.logical_or),
+    np.all: partial(_reduce, np.logical_and),
+    np.argmax: partial(_best_place, np.greater),
+    np.argmin: partial(_best_place, np.less),
 }
 for _function, _definition in _DEFINITIONS.items():
     implements(_function)(_definition)

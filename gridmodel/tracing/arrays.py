@@ -115,18 +115,14 @@ class Traced(NDArrayOperatorsMixin):
         return _call(function, *args, **kwargs)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        (out,) = kwargs.pop("out", (None,))
-        result = _call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
-        if out is None or not out.ndim:  # NumPy's scalars don't change in place
-            return result
-        if not isinstance(out, Traced):
-            raise fault(advice.INTO_PLAIN)
-        out[...] = result
-        return out
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        out = kwargs.pop("out", [None])[0]
+        return _call(function, *inputs, out=out, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Ints:
         if not _are_labels(self):
-            raise fault(advice.MASK if self.dtype == bool else advice.INTO_PLAIN)
+            reasons = {"b": advice.MASK, "f": advice.INTO_PLAIN}
+            raise fault(reasons.get(self.dtype.kind, advice.PLAIN_TABLE))
         return RECORDING.get().decoy_for(self.copy()).astype(dtype or self.dtype)
 
     def __getattr__(self, name: str) -> Any:
@@ -135,7 +131,8 @@ class Traced(NDArrayOperatorsMixin):
             raise AttributeError(f"an array has no attribute {name!r}")
         if name in ("T", "mT"):
             return _call(np.transpose if name == "T" else np.matrix_transpose, self)
-        method = getattr(np.ndarray, name)
+        if not callable(method := getattr(np.ndarray, name)):
+            raise fault(advice.for_function(method))
         return partial(_call, method if method in _FUNCTIONS else getattr(np, name, method), self)
 
     def __getitem__(self, key: Any) -> "Traced":
@@ -161,6 +158,13 @@ class Traced(NDArrayOperatorsMixin):
 
     __int__ = __float__ = __index__
 
+    def __round__(self, ndigits: int | None = None) -> NoReturn:
+        raise fault(advice.for_function(round))
+
+    def __format__(self, spec: str) -> str:
+        """A learner may print its progress, as in f"{loss:.3f}", while it is traced."""
+        return repr(self)
+
     def __deepcopy__(self, memo: Any = None) -> Any:
         return self.copy()
 
@@ -184,6 +188,13 @@ def lift(value: Any, dtype: DTypeLike | None = None) -> Traced:
         value = value.at(g.rows(value.rows.count).counter, value.rows.count)
     found: Traced = value if dtype is None or dtype == value.dtype else value.astype(dtype)
     return found
+
+
+def depends_on_data(value: Any) -> bool:
+    """True of a traced array, and of a plain one that came from `table[labels]`."""
+    if isinstance(value, Traced):
+        return True
+    return any(decoy.shows_in(value) for decoy in RECORDING.get().decoys)
 
 
 def common_dtype(*operands: Any) -> np.dtype[Any]:
@@ -220,13 +231,31 @@ def longest_loop(arrays: Sequence[Traced]) -> int | None:
     return max(arrays, key=lambda array: array.rows.count if array.rows else 0).axis
 
 
-def _call(function: Any, *args: Any, **kwargs: Any) -> Any:
+def _call(function: Any, *args: Any, out: Any = None, **kwargs: Any) -> Any:
     if function not in _FUNCTIONS:
         raise fault(advice.for_function(function))
     implementation = _FUNCTIONS[function]
-    if kwargs:
-        advice.require_keywords(function, implementation, kwargs)
-    return implementation(*args, **kwargs)
+    try:
+        result = implementation(*args, **kwargs)
+    except TypeError:
+        advice.require_arguments(function, implementation, args, kwargs)
+        raise
+    return result if out is None else _written_to(out, result)
+
+
+def _written_to(out: Any, result: Traced) -> Traced:
+    """`a += x` changes an array with no axes, and leaves one of NumPy's scalars as it was.
+
+    Traced, those two look alike. So `a` gets a new array, and any use of the old one is an error.
+    """
+    if not isinstance(out, Traced):
+        raise fault(advice.INTO_PLAIN)
+    if out.ndim:
+        out[...] = result
+        return out
+    lift(out).buffer.note_write()
+    out.buffer.superseded = True
+    return lift(result, out.dtype)
 
 
 def _are_labels(array: Traced) -> bool:

@@ -1,10 +1,12 @@
 """From a NumPy learner to its grid program."""
 
 import contextvars
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,11 +52,7 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
     It sends the function's labels, and has a region for each other array that the function returns,
     with the same bits. What can't be traced raises `InputError`, with the author's file and line.
     """
-    found = _record(function, tier, params, 0)
-    if decoys := found.recording.decoys:  # other made-up labels must give the same program
-        lost = [decoy for decoy in decoys if not decoy.found]
-        if lost or _outline(found) != _outline(_record(function, tier, params, 1)):
-            raise InputError(f"{(lost or decoys)[0].line}: {advice.LABELS_AS_CONSTANTS}")
+    found = _checked(partial(_record, function, tier, params))
     nodes = pruned(found.recording.graph.nodes, [found.send, *found.returned])
     body = fused(streamed(found.recording.graph, nodes, found.parts))
     stage(body)
@@ -65,9 +63,23 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
     return acceptable(SerialProgram(Listing((Region(SCRATCH, words), *named), text, notes, lines)))
 
 
-def _record(function: Callable[..., Any], tier: Tier, params: dict[str, Any], seed: int) -> _Trace:
+def _checked(record: Callable[[Recording], _Trace]) -> _Trace:
+    """The trace, unless it changes with what a program leaves out: Python's state, and decoys."""
+    found = record(first := Recording())
+    if lost := [decoy for decoy in first.decoys if not decoy.found]:
+        raise InputError(f"{lost[0].line}: {advice.LABELS_AS_CONSTANTS}")
+    if line := _first_difference(first, record(Recording(rehearses=True)).recording):
+        raise InputError(f"{line}: {advice.NOT_REPEATABLE}")
+    if first.decoys and _first_difference(first, record(Recording(other_decoys=True)).recording):
+        raise InputError(f"{first.decoys[0].line}: {advice.LABELS_AS_CONSTANTS}")
+    return found
+
+
+def _record(
+    function: Callable[..., Any], tier: Tier, params: dict[str, Any], recording: Recording
+) -> _Trace:
     context = contextvars.copy_context()
-    context.run(RECORDING.set, Recording(seed))
+    context.run(RECORDING.set, recording)
     context.run(TRACER.set, Loops())
     return context.run(_run, function, tier, params)
 
@@ -146,9 +158,13 @@ def _kept(value: Any, title: str) -> Node:
     return column
 
 
-def _outline(found: _Trace) -> list[Any]:
-    """Equal for two traces that compute the same thing in the same way."""
-    return [
-        (node.op, node.number, node.index, node.scope.count, *(arg.order for arg in node.args))
-        for node in found.recording.graph.nodes
-    ]
+def _first_difference(one: Recording, other: Recording) -> str | None:
+    """The source line at which two recordings begin to differ, if they do."""
+
+    def outline(node: Node) -> tuple[Any, ...]:
+        return node.op, node.number, node.index, node.scope.count, [arg.order for arg in node.args]
+
+    for a, b in itertools.zip_longest(one.graph.nodes, other.graph.nodes):
+        if a is None or b is None or outline(a) != outline(b):
+            return (a or b).origin.line
+    return None

@@ -14,7 +14,8 @@ A node inside a loop stands for one word in each pass. Besides the machine's own
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -132,6 +133,16 @@ class Graph:
                 "a long axis other than the rows, into a loop with sutro_check.reference.loops"
             )
         self.origin = Origin(author_line())
+
+    @contextmanager
+    def discarding(self) -> Iterator[None]:
+        """Forget the nodes that are made inside this block."""
+        origin, nodes, known = self.origin, len(self.nodes), len(self._known)
+        yield
+        self.origin = origin
+        del self.nodes[nodes:]
+        while len(self._known) > known:
+            self._known.popitem()
 
     def rows(self, count: int) -> Scope:
         """The scope of work on that many rows, in the loop that is being traced."""

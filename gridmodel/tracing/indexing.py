@@ -29,7 +29,8 @@ def getitem(x: Traced, key: Any) -> Traced:
     chosen, others = _part_for_axis(entries, x)
     if not isinstance(chosen, slice):
         flat = x.written_out(entries)
-        if not flat.ndim or any(np.ndim(entry) for entry in entries):
+        is_scalar = not flat.ndim and not any(entry is ... for entry in entries)
+        if is_scalar or any(np.ndim(entry) for entry in entries):
             flat = flat.looped(0) if flat.ndim and len(flat) >= MANY_ROWS else flat
             flat.buffer = Buffer()  # NumPy copies here too
         return flat

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.gridmodel.tracing.arrays import Traced, common_dtype, lift, mapped
+from sutro_check.gridmodel.tracing.arrays import Traced, common_dtype, depends_on_data, lift, mapped
 from sutro_check.gridmodel.tracing.graph import Index, Node, Piece, Scope
-from sutro_check.gridmodel.tracing.recording import Buffer, graph
+from sutro_check.gridmodel.tracing.recording import RECORDING, Buffer, graph
 from sutro_check.reference import loops
 
 MANY_PRODUCTS = 50_000
@@ -19,39 +19,25 @@ class Loops:
     def scan(
         self, step: loops.Pass, state: tuple[Any, ...], arrays: tuple[Any, ...], passes: int
     ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-        """Trace the step once, in a scope of its own, with a carry for each word of the state."""
         if passes == 1:
             after, results = step(*(lift(array).copy() for array in (*state, *arrays)))
             return tuple(lift(x).copy() for x in after), tuple(lift(x).copy() for x in results)
-        g = graph()
-        starts = [lift(array).looped(None) for array in state]
-        sources = [_Source(lift(array), passes) for array in arrays]
-
-        body = g.open[-1].child(passes, authored=True)
-        g.open.append(body)
-        carries = [_carried(start, body) for start in starts]
-        given = [Traced(carry.copy(), x.dtype) for carry, x in zip(carries, starts, strict=True)]
-        after, results = step(*given, *(source.block(body) for source in sources))
-        for carry, array in zip(carries, after, strict=True):
-            for node, value in zip(carry.flat, lift(array).looped(None).nodes.flat, strict=True):
-                node.args = (*node.args, value)
-        outputs = [_Output(lift(array), body) for array in results]
-        g.open.pop()
-
-        g.begin_origin()
-        lasts = [mapped(lambda node: g.new("last", (node,), g.open[-1]), each) for each in carries]
-        return (
-            tuple(Traced(nodes, x.dtype) for nodes, x in zip(lasts, starts, strict=True)),
-            tuple(output.concatenated() for output in outputs),
-        )
+        if (recording := RECORDING.get()).rehearses:
+            recording.rehearses = False  # or n nested loops would be traced 2**n times
+            with graph().discarding():
+                _loop(step, state, arrays, passes)
+            recording.rehearses = True
+        return _loop(step, state, arrays, passes)
 
     def unrolled(self, array: Any, axis: int) -> Any:
+        if not depends_on_data(array):
+            return array
         x = lift(array)
         return x.looped(None) if x.axis == axis % x.ndim else x
 
     def sum_rows(self, terms: Any) -> Any:
         """Equal sums, such as the two halves of a symmetric product, are made once."""
-        if not isinstance(terms, Traced):
+        if not depends_on_data(terms):
             return None
         terms = lift(terms, common_dtype(np.float32(0), terms))
         if terms.axis != 0:
@@ -62,7 +48,7 @@ class Loops:
         return totals[[places[node] for node in terms.nodes.flat]].reshape(terms.shape[1:])
 
     def matmul(self, left: Any, right: Any) -> Any:
-        if not isinstance(left, Traced) and not isinstance(right, Traced):
+        if not depends_on_data(left) and not depends_on_data(right):
             return None
         left, right = lift(left), lift(right)
         rolled = not (left.rows or right.rows) and left.size * right.shape[-1] >= MANY_PRODUCTS
@@ -71,6 +57,33 @@ class Loops:
         products = left[..., np.newaxis] * right[..., np.newaxis, :, :]
         total = self.sum_rows(np.moveaxis(products, -2, 0))
         return total.looped(None).copy() if rolled else total
+
+
+def _loop(
+    step: loops.Pass, state: tuple[Any, ...], arrays: tuple[Any, ...], passes: int
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """Trace the step once, in a scope of its own, with a carry for each word of the state."""
+    g = graph()
+    starts = [lift(array).looped(None) for array in state]
+    sources = [_Source(lift(array), passes) for array in arrays]
+
+    body = g.open[-1].child(passes, authored=True)
+    g.open.append(body)
+    carries = [_carried(start, body) for start in starts]
+    given = [Traced(carry.copy(), x.dtype) for carry, x in zip(carries, starts, strict=True)]
+    after, results = step(*given, *(source.block(body) for source in sources))
+    for carry, array in zip(carries, after, strict=True):
+        for node, value in zip(carry.flat, lift(array).looped(None).nodes.flat, strict=True):
+            node.args = (*node.args, value)
+    outputs = [_Output(lift(array), body) for array in results]
+    g.open.pop()
+
+    g.begin_origin()
+    lasts = [mapped(lambda node: g.new("last", (node,), g.open[-1]), each) for each in carries]
+    return (
+        tuple(Traced(nodes, x.dtype) for nodes, x in zip(lasts, starts, strict=True)),
+        tuple(output.concatenated() for output in outputs),
+    )
 
 
 def _carried(start: Traced, body: Scope) -> Any:

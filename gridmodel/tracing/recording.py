@@ -15,20 +15,30 @@ from sutro_check.tiers import CLASSES
 
 @dataclass
 class Recording:
-    """One run of the author's function."""
+    """One run of the author's function.
 
-    seed: int
+    A later run checks the first. It sets one of these flags, and must make the same graph.
+    """
+
+    other_decoys: bool = False
+    rehearses: bool = False
+    """Whether each loop's body runs once in vain before it is traced, to show up side effects."""
     graph: Graph = field(default_factory=Graph)
     decoys: list["Decoy"] = field(default_factory=list)
 
     def decoy_for(self, labels: Any) -> Ints:
-        """Random labels that have every class at least twice, so that no other array fits them."""
+        """Shuffled labels that have every class at least twice, so that no other array fits them.
+
+        The usual ones are balanced. The other ones differ from those in every row, and are mostly
+        of one class, so that whatever NumPy counts or finds in them comes out differently.
+        """
         twice = np.arange(2 * CLASSES) % CLASSES
         if len(labels) < len(twice):
             raise fault(advice.LABELS_AS_CONSTANTS)
-        generator = np.random.default_rng([self.seed, len(self.decoys)])
-        others = generator.integers(CLASSES, size=len(labels) - len(twice))
-        pattern = generator.permutation(np.append(twice, others))
+        rest, last = np.arange(len(labels) - len(twice)) % CLASSES, CLASSES - 1
+        if self.other_decoys:
+            twice, rest = np.roll(twice, 1), np.where(rest < last - 1, last, 0)
+        pattern = np.random.default_rng(len(self.decoys)).permutation(np.append(twice, rest))
         self.decoys.append(Decoy(pattern, labels, author_line()))
         return pattern
 
@@ -53,6 +63,11 @@ class Decoy:
         fits = len(rows) == len(self.pattern) and (rows[first][self.pattern] == rows).all()
         return first if fits else None
 
+    def shows_in(self, array: Array) -> bool:
+        """Whether the array varies along some axis in this pattern."""
+        axes = (np.moveaxis(array, axis, 0) for axis in range(array.ndim))
+        return any(self.one_of_each(rows) is not None and (rows != rows[0]).any() for rows in axes)
+
 
 RECORDING: ContextVar[Recording] = ContextVar("recording")
 
@@ -67,8 +82,9 @@ def graph() -> Graph:
 class Buffer:
     """What an array shares with its views.
 
-    A view that picks or regroups rows has nodes of its own, so it is only a *snapshot*. Once either
-    it or its base is written to, the other is stale, and to use that one is an error.
+    A view that picks or regroups rows has nodes of its own, so it is only a *snapshot*. So is a
+    result that NumPy may or may not copy. Once either a snapshot or its base is written to, the
+    other is stale, and to use that one is an error.
     """
 
     scope: Scope = field(default_factory=lambda: graph().open[-1])

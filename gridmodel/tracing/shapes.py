@@ -5,7 +5,9 @@ Along the axes that are written out they only rearrange nodes, and cost nothing.
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -46,10 +48,21 @@ def _permuted(function: Any, x: Traced, *args: Any) -> Traced:
 
 @implements(np.reshape)
 def reshape(x: Traced, shape: Any) -> Traced:
+    """To split axes is always a view. Whether NumPy copies to merge them depends on its layout."""
     x = lift(x)
-    shape = hollow(x.shape).reshape(shape).shape
+    found = _regrouped(x, hollow(x.shape).reshape(shape).shape)
+    old, new = ({1, *itertools.accumulate(each.shape, operator.mul)} for each in (x, found))
+    return found if old <= new else _perhaps_a_view(found, x)
+
+
+def _perhaps_a_view(found: Traced, base: Traced) -> Traced:
+    return replace(found, buffer=base.buffer.snapshot())
+
+
+def _regrouped(x: Traced, shape: tuple[int, ...]) -> Traced:
     if x.axis is None or not x.size:
-        return x.looped(None).view(x.looped(None).nodes.reshape(shape), None)
+        flat = x.looped(None)
+        return flat.view(flat.nodes.reshape(shape), None)
     before, after = math.prod(x.shape[: x.axis]), math.prod(x.shape[x.axis + 1 :])
     long_axes = [
         (axis, math.prod(shape[:axis]), math.prod(shape[axis + 1 :]))
@@ -99,7 +112,9 @@ def _in_blocks(x: Traced, nodes: Array, block: int) -> Array:
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int = 0) -> Traced:
+def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Traced:
+    if axis is None:
+        return concatenate([np.ravel(array) for array in arrays])
     dtype = common_dtype(*arrays)
     parts = [lift(array, dtype) for array in arrays]
     length = np.concatenate([hollow(part.shape) for part in parts], axis).shape[axis]
@@ -165,6 +180,12 @@ def _indexed(function: Any, x: Any, amount: Any, axis: int | None) -> Any:
     return _along(axis, x, function(np.arange(x.shape[axis]), amount))
 
 
+def _roll(x: Any, shift: Any, axis: Any = None) -> Any:
+    for amount, along in np.broadcast(shift, axis):
+        x = _indexed(np.roll, x, amount, along).reshape(x.shape)
+    return x
+
+
 def _split(function: Any, x: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     runs = function(np.arange(x.shape[axis]), indices_or_sections)
     return [_along(axis, x, slice(run[0], run[-1] + 1) if run.size else slice(0)) for run in runs]
@@ -177,11 +198,11 @@ def _flip(x: Any, axis: Any = None) -> Any:
 
 def _diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     x = np.moveaxis(x, (axis1, axis2), (-2, -1))
-    return x[(..., *np.nonzero(np.eye(x.shape[-2], x.shape[-1], offset)))]
+    return _perhaps_a_view(x[(..., *np.nonzero(np.eye(x.shape[-2], x.shape[-1], offset)))], x)
 
 
 def _lower(x: Any, k: int) -> Array:
-    return np.tri(x.shape[-2], x.shape[-1], k, bool)
+    return np.tri(x.shape[-2:][0], x.shape[-1], k, bool)  # a vector stands for a square
 
 
 def _tile(x: Any, reps: Any) -> Any:
@@ -212,7 +233,7 @@ _DEFINITIONS: dict[Any, Any] = {
     np.ndarray.reshape: lambda x, *shape: reshape(x, _one_tuple(shape)),
     np.ndarray.transpose: lambda x, *axes: transpose(x, _one_tuple(axes) or None),
     np.ndarray.flatten: lambda x: _copy(reshape(x, -1)),
-    np.ravel: lambda x: reshape(x, -1),
+    np.ravel: lambda x: _perhaps_a_view(reshape(x, -1), x),
     np.expand_dims: lambda x, axis: _reshaped(np.expand_dims, x, axis),
     np.squeeze: lambda x, axis=None: _reshaped(np.squeeze, x, axis),
     np.swapaxes: lambda x, axis1, axis2: _permuted(np.swapaxes, x, axis1, axis2),
@@ -228,7 +249,7 @@ _DEFINITIONS: dict[Any, Any] = {
     np.array_split: partial(_split, np.array_split),
     np.take: lambda x, indices, axis=None: _indexed(np.take, x, indices, axis),
     np.repeat: lambda x, repeats, axis=None: _indexed(np.repeat, x, repeats, axis),
-    np.roll: lambda x, shift, axis=None: _indexed(np.roll, x, shift, axis).reshape(x.shape),
+    np.roll: _roll,
     np.tile: _tile,
     np.flip: _flip,
     np.diagonal: _diagonal,

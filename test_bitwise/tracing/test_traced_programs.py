@@ -63,10 +63,11 @@ def test_a_random_learner_has_numpys_bits_in_the_literal_interpreter(learner, ti
 
 
 def written_through_views(x, _):
-    made = np.zeros((len(x), 2, 3), F, like=x)
-    view = made.reshape(len(x), -1)[:, ::2]
+    made = np.zeros((len(x), 6), F, like=x)
+    view = made.reshape(len(x), 3, 2)[..., 0]
     view += x[:, 0]
-    made[:, 1, [True, False, True]] /= x[0, 0, :2]
+    np.clip(view, -1, 1, out=view)
+    made[:, [True, False] * 2 + [False] * 2] /= x[0, 0, :2]
     blocks = made.copy().reshape(4, 6, -1)
     blocks *= 2
     return blocks
@@ -74,9 +75,26 @@ def written_through_views(x, _):
 
 def scalars_are_values(x, _):
     first = x[0]
-    word = kept = first[1, 1]
+    word = first[1, 1]
     word += 1
-    return np.stack([word, kept, first[1, 1]])
+    return np.stack([word, first[1, 1]])
+
+
+def changed_in_a_batch(x, _):
+    own = x.copy()
+    return np.stack([loops.batched(lambda rows: np.add(rows, 1, out=rows), own), own])
+
+
+def counted_by_a_plain_table(_, labels):
+    hot = np.eye(10, dtype=F)[labels]
+    return (
+        ordered.matmul(hot.T, hot) + ordered.sum_rows(hot) + ordered.sum_rows(np.eye(10, dtype=F))
+    )
+
+
+def printing(x, _):
+    print(f"{x[0, 0, 0]:.2f}")
+    return x
 
 
 def swapping(x, _):
@@ -102,12 +120,20 @@ CASES = {
     "flags": lambda x, _: np.stack([np.isnan(x).any(0), (x < 2).all(0), x[0].astype(bool)]),
     "bounds": lambda x, _: np.stack([x <= 0, x >= 0, x <= np.inf, F(1) <= x, x >= x[:1]]),
     "clip": lambda x, _: np.clip(x, x[0], 1) + np.maximum(-1, x) + np.minimum(x, 0.5) + 0,
+    "zeros in a clip": lambda x, _: np.stack(
+        [np.clip(x * 0, 0, np.inf), np.clip(x * 0, x[0, 0, 0] * 0, 1), (x * 0).clip(0)]
+    ),
+    "rolls": lambda x, _: np.concatenate([np.roll(x, (1, -1), (1, 2)), np.triu(x[0, 0])], None),
     "half a clip": lambda x, _: x.clip(min=0.25) - copy.copy(x).clip(max=1),
     "nothing": lambda x, _: ordered.matmul(x[:, 0, :0], x[:0, 0]) + ordered.sum_rows(x[24:, 0]),
     "best places": lambda x, _: x.argmax(0, keepdims=True),
     "best of all": lambda x, _: x[:2].argmin(),
     "labels": lambda x, y: np.where((y >= 3) & (y != 7), y, x[:, 0].argmax(1)).astype(F) / 3,
     "a plain table": lambda x, y: ordered.matmul(np.eye(10, dtype=F)[y].T, x[:, 0]),
+    "sums of a plain table": counted_by_a_plain_table,
+    "a table made like": lambda x, _: np.array([7, 4, 9], like=x)[x[:, 0].argmax(1)],
+    "printing": printing,
+    "batches": changed_in_a_batch,
     "views": written_through_views,
     "scalars": scalars_are_values,
     "swapping": swapping,

@@ -54,6 +54,11 @@ def learner(line):
         ("np.linalg.inv(x[:9])", "LAPACK.*invert"),
         ("np.sqrt(x)", "numerics.root"),
         ("x**0.5", "only x..2"),
+        ("x[0, 0]**2", r"write x \* x"),
+        ("round(x[0, 0])", "numerics.nearest"),
+        ("x.flat[0]", "flat can't be traced"),
+        ("x.ravel('F')", r"with these arguments; it takes only \(x\)"),
+        ("np.arange(9)[x.argmax(1)]", r"np.array\(table, like=x\)"),
         ("np.sin(x)", "sin can't be traced: docs/tracing.md"),
         ("np.add(x, x, where=x > 0)", "add can't be traced with where="),
         ("np.pad(x, 1, 'edge')", "only with one constant"),
@@ -67,9 +72,26 @@ def learner(line):
         ("np.array([x[0], x[1]])", "np.stack"),
         ("x[0] / np.eye(10, dtype=F)[y].sum(0)[:9]", "ordered.one_hot"),
         ("hot = np.eye(10, dtype=F)[y]; x[:, :1] * hot / hot.sum(0)", "ordered.one_hot"),
+        ("hot = np.eye(10, dtype=F)[y]; x[:, :1] * hot / hot.sum(0).max()", "ordered.one_hot"),
+        ("hot = np.eye(10, dtype=F)[y]; x[:, :1] * hot * hot[0]", "ordered.one_hot"),
         ("x[:5] = 0", "np.concatenate"),
         ("head = x[:5]; x += 1; head + 1", r"\.copy\(\)"),
         ("head = x[:5]; head += 1; x + 1", r"\.copy\(\)"),
+        ("t = x[0].reshape(3, 3).T * 2; t.reshape(-1)[0] = 5; t + 1", r"\.copy\(\)"),
+        ("t = x[0] * 2; t[::2].ravel()[0] = 5; t + 1", r"\.copy\(\)"),
+        ("t = x.reshape(24, 3, 3); d = t.diagonal(0, 1, 2); t += 1; d + 1", r"\.copy\(\)"),
+        ("word = x[0, 0, ...]; word += 1; x + 1", "a = a . x"),
+        ("a = b = np.where(x[0, 0] > 0, x[0, 0], 0); a += 1; b + 1", "a = a . x"),
+        (
+            "g = np.random.default_rng(0); loops.each(lambda r: r[g.permutation(9)] * r, x)",
+            "before",
+        ),
+        (
+            "n = iter(range(2, 99)); loops.repeat(3, lambda s: s / next(n), x[0])",
+            "counter as state",
+        ),
+        ("n = []; loops.each(lambda r: n.append(1) or r, x); x / len(n)", "counter as state"),
+        ("x * np.random.default_rng().random(9, F)", "seed a generator"),
         ("seen = []; loops.each(lambda r: seen.append(r) or r, x); seen[0] + 1", "return it"),
         ("loops.each(lambda r: np.add(x, r, out=x), x)", "carry the array as state"),
         ("loops.repeat(2, lambda s: s[1:], x[0])", "must keep its shapes"),
@@ -83,6 +105,18 @@ def test_a_refusal_gives_the_line_and_a_remedy(line, advice):
 
 def test_a_learner_that_does_nothing_wrong_is_not_refused():
     gridmodel.require_tapes(gridmodel.trace(learner("pass"), TINY).score(), TINY)
+
+
+def test_a_side_effect_is_found_in_an_inner_loop_and_blamed_on_the_line_that_it_reaches():
+    lines = (
+        "n = iter(range(2, 99))",
+        "def step(state, row):",
+        "    state = state + row",
+        "    return state / next(n)",
+        "loops.repeat(2, lambda state: loops.fold(step, state, x), x[0])",
+    )
+    with pytest.raises(InputError, match=r"^learner\.py:6: .*runs again"):
+        gridmodel.trace(learner("\n    ".join(lines)), TINY)
 
 
 @pytest.mark.parametrize(
