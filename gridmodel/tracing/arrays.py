@@ -255,7 +255,7 @@ def _written_to(out: Any, result: Traced) -> Traced:
         return out
     lift(out).buffer.note_write()
     out.buffer.superseded = True
-    return lift(result, out.dtype)
+    return result
 
 
 def _are_labels(array: Traced) -> bool:

@@ -77,7 +77,9 @@ def scalars_are_values(x, _):
     first = x[0]
     word = first[1, 1]
     word += 1
-    return np.stack([word, first[1, 1]])
+    flag = word > 0
+    flag += word  # which makes it a float
+    return np.stack([word, first[1, 1], flag])
 
 
 def changed_in_a_batch(x, _):
