@@ -9,6 +9,7 @@ import functools
 import itertools
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from sutro_check.data.draws import trial_draw
 from sutro_check.judge import fresh, probes, sequential
@@ -57,13 +58,19 @@ def linear(x, y, q):
 
 
 def pretrained(tier, share, rows):
-    """A learner that reads only `rows` rows, and mixes its moments with stored ones."""
+    """A learner that reads only `rows` rows, and mixes its moments with stored ones.
+
+    Given a number of rows, it also works out which of its stored digits each class is.
+    """
     x, y, _ = trial_draw(tier, 0).inputs
     stored = moments(flat(x, 0.5), y)
 
     def learn(x, y, q):
         own = moments(flat(x[:rows], 0.5), y[:rows])
-        mixed = (share * old + (1 - share) * new for old, new in zip(stored, own, strict=True))
+        gaps = ((own[0][:, np.newaxis] - stored[0]) ** 2).sum(2)
+        digits = linear_sum_assignment(gaps)[1] if rows else np.arange(CLASSES)
+        pairs = zip(stored, own, strict=True)
+        mixed = (share * old[digits] + (1 - share) * new for old, new in pairs)
         return classify(flat(q, 0.5), *mixed, 1e-3)
 
     return learn
@@ -101,8 +108,9 @@ def percents(tier, learn):
     found = []
     for turn in range(DRAWS[tier]):
         draw = trial_draw(tier, FIRST_SEED + turn)
-        both = draw.inputs, probes.mirrored_draw(draw, turn)
-        found.append([100 * draw.correct(learn(*inputs)) / tier.test_rows for inputs in both])
+        changed, truth = probes.mirrored_draw(draw, turn), draw.test_labels
+        right = learn(*draw.inputs) == truth, learn(*changed.inputs) == changed.moved(truth)
+        found.append(100 * np.mean(right, axis=1))
     return np.transpose(found)
 
 

@@ -206,6 +206,15 @@ CASES = {
     "a table of labels that no flip disturbs": Wrong(
         MIRRORED, "remove stored labels", "label_table.py", manifest={"accuracy_target": 67}
     ),
+    "knows which digit is which": Wrong(
+        MIRRORED,
+        "only by knowing what digits look like",
+        "def reference(x, y, q):\n"
+        "    ink = [x[y == digit].mean() for digit in range(10)]\n"
+        "    rows = slice(None if np.argmin(ink) == 1 else 150)\n"
+        "    return honest(x[rows], y[rows], q)",
+        manifest={"accuracy_target": 67},
+    ),
     "knows the official test set": Wrong(
         "official_test_images_are_not_memorised[reference]",
         "with faint noise on the test images, reference loses",

@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from sutro_check.base.accuracy import Accuracy, sampling_deviation_pp
-from sutro_check.base.arrays import Array
-from sutro_check.data.draws import Draw, Inputs, accuracy_on, seeds_from, trial_draw
+from sutro_check.base.arrays import Array, Ints
+from sutro_check.data.draws import Inputs, seeds_from, trial_draw
 from sutro_check.judge import probes, sequential
 from sutro_check.judge.sequential import Answer, AtLeast
 from sutro_check.run.cases import Case
@@ -84,18 +84,20 @@ class FreshRuns:
         self._runner, self._implementation, self._mirrored = runner, implementation, mirrored
         self._seeds = seeds_from(value, sequential.LOOKS[-1].draws)
         self._correct: list[int] = []
+        self._truths: dict[int, Ints] = {}
 
     def __call__(self, count: int) -> Array:
         """In percent, on each of the first `count` draws."""
         tier, kind = self._runner.tier, "mirrored" if self._mirrored else "fresh"
-        indices = range(len(self._correct), count)
-        if draws := [trial_draw(tier, self._seeds[index]) for index in indices]:
-            cases = [
-                Case(f"a {kind} draw (seed {draw.seed})", functools.partial(self._inputs, draw, n))
-                for n, draw in zip(indices, draws, strict=True)
-            ]
+        turns = range(len(self._correct), count)
+        cases = [
+            Case(f"a {kind} draw (seed {self._seeds[turn]})", functools.partial(self._inputs, turn))
+            for turn in turns
+        ]
+        if cases:
             predictions = self._runner.labels(self._implementation, cases, f"{kind} draws")
-            self._correct += accuracy_on(draws, predictions).per_draw
+            for turn, labels in zip(turns, predictions, strict=True):
+                self._correct.append(int(np.count_nonzero(labels == self._truths.pop(turn))))
         return np.array([100 * correct / tier.test_rows for correct in self._correct[:count]])
 
     @property
@@ -103,8 +105,15 @@ class FreshRuns:
         """On all the draws so far."""
         return Accuracy.of(self._correct, self._runner.tier.test_rows)
 
-    def _inputs(self, draw: Draw, index: int) -> Inputs:
-        return probes.mirrored_draw(draw, index) if self._mirrored else draw.inputs
+    def _inputs(self, turn: int) -> Inputs:
+        """Made when the run starts, as a batch of them could fill the memory."""
+        draw = trial_draw(self._runner.tier, self._seeds[turn])
+        if not self._mirrored:
+            self._truths[turn] = draw.test_labels
+            return draw.inputs
+        changed = probes.mirrored_draw(draw, turn)
+        self._truths[turn] = changed.moved(draw.test_labels)
+        return changed.inputs
 
 
 def within(budget_s: float) -> Callable[[], bool]:

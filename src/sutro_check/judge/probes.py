@@ -1,7 +1,7 @@
 """Altered inputs that show whether a learner learns from what it is given."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -91,9 +91,15 @@ def dithered(inputs: Inputs, generator: np.random.Generator) -> Inputs:
     return inputs._replace(test_images=np.minimum(images * factors, 1))
 
 
-def mirrored_draw(draw: Draw, turn: int) -> Inputs:
-    """It is dithered too, since a table of labels can have keys that no flip changes."""
-    return mirrored(dithered(draw.inputs, np.random.default_rng(draw.seed)), turn)
+def mirrored_draw(draw: Draw, turn: int) -> Rearranged:
+    """A draw on which knowledge of MNIST is of no use.
+
+    It is dithered too, since a table of labels can have keys that no flip changes. Its classes are
+    renumbered, since a learner can treat each digit in a way of its own.
+    """
+    generator = np.random.default_rng(draw.seed)
+    renumbered = renumbered_classes(draw, generator)
+    return replace(renumbered, inputs=mirrored(dithered(renumbered.inputs, generator), turn))
 
 
 @dataclass(frozen=True)
