@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sutro_check.gridmodel.api import score as score
     from sutro_check.gridmodel.api import upstream_refusal as upstream_refusal
     from sutro_check.gridmodel.builder import Builder as Builder
+    from sutro_check.gridmodel.indexing import View as View
     from sutro_check.gridmodel.instructions import Raw as Raw
     from sutro_check.gridmodel.plots import plot as plot
     from sutro_check.gridmodel.results import Score as Score
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from sutro_check.gridmodel.tapes import require_tapes as require_tapes
     from sutro_check.gridmodel.tapes import tape as tape
     from sutro_check.gridmodel.tracing.compiler import trace as trace
-    from sutro_check.gridmodel.views import View as View
 else:
     _EXPORTS = {
         "api": "Executor Program dropped_regions dumps executor last_writer load loads "
@@ -38,7 +38,7 @@ else:
         "serial.tuning": "tune",
         "tracing.compiler": "trace",
         "results": "Score",
-        "views": "View",
+        "indexing": "View",
     }
 
     def __getattr__(name):

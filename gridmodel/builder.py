@@ -9,20 +9,20 @@ import numpy as np
 from msgspec import UNSET
 
 from sutro_check.base.arrays import Array
+from sutro_check.gridmodel.indexing import Index, Variable, View, whole_number
 from sutro_check.gridmodel.instructions import Instructions, Raw, Value, bits_of
 from sutro_check.gridmodel.lines import author_line, fault
 from sutro_check.gridmodel.serial.acceptance import acceptable
 from sutro_check.gridmodel.serial.nodes import (
     Instruction,
-    Listing,
     Loop,
     Node,
     Operand,
     Region,
+    SerialListing,
     among_scalars,
 )
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.gridmodel.views import Index, Variable, View, whole_number
 
 
 class Builder(Instructions[View]):
@@ -128,7 +128,7 @@ class Builder(Instructions[View]):
         own = [region for name, region in self._regions.items() if name not in pooled]
         regions = among_scalars(own, list(pooled.values()))
         lines = (*self._constant_lines, *self._lines)
-        program = SerialProgram(Listing(regions, body, {"metadata": metadata}, lines))
+        program = SerialProgram(SerialListing(regions, body, {"metadata": metadata}, lines))
         return acceptable(program) if for_upstream else program
 
     def _operand(self, word: View) -> Operand:

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from sutro_check.gridmodel.indexing import Index
 from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.machine import PREDICATES
-from sutro_check.gridmodel.views import Index
 
 Word = TypeVar("Word")
 """However a builder names one word of memory."""

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 
 from sutro_check.gridmodel.builder import Builder
+from sutro_check.gridmodel.indexing import View
 from sutro_check.gridmodel.instructions import Raw, Value
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.gridmodel.views import View
 from sutro_check.reference.mlp.params import Mlp, Weights
 from sutro_check.tiers import CLASSES, Tier
 

@@ -11,9 +11,16 @@ from msgspec import UNSET, structs
 from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.serial import nodes, proof, upstream
-from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Node, Operand, Region
+from sutro_check.gridmodel.serial.nodes import (
+    Instruction,
+    Loop,
+    Node,
+    Operand,
+    Region,
+    SerialListing,
+)
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.gridmodel.serial.table import DST, Table, tabulate
+from sutro_check.gridmodel.serial.table import DST, ProgramTable, tabulate
 
 ADDED = "(added for upstream's scorer)"
 """This stands in for the source line of an instruction that no line of the author's wrote."""
@@ -32,7 +39,7 @@ def acceptable(program: SerialProgram) -> SerialProgram:
     return program if table is program.table else SerialProgram(table.listing)
 
 
-def mended(table: Table) -> Table:
+def mended(table: ProgramTable) -> ProgramTable:
     """What `acceptable` does, for a caller who has the table of a valid program."""
     if upstream.first_bit_operation(table) is not None:
         return table
@@ -47,7 +54,7 @@ def mended(table: Table) -> Table:
     return table
 
 
-def _without_empty_regions(table: Table) -> Listing | None:
+def _without_empty_regions(table: ProgramTable) -> SerialListing | None:
     """Only an instruction that never runs can name an empty region."""
     listing = table.listing
     if all(region.words for region in listing.regions):
@@ -56,7 +63,7 @@ def _without_empty_regions(table: Table) -> Listing | None:
     return replace(running, regions=tuple(region for region in listing.regions if region.words))
 
 
-def _with_every_key(table: Table) -> Listing | None:
+def _with_every_key(table: ProgramTable) -> SerialListing | None:
     listing = table.listing
     if "metadata" in listing.notes and all(map(upstream.is_complete, nodes.walk(listing.body))):
         return None
@@ -74,7 +81,7 @@ def _completed(node: Node) -> Node:
     return structs.replace(node, dst=operand(node.dst) if node.dst else UNSET, src=sources)
 
 
-def _with_lt_and_eq(table: Table) -> Listing | None:
+def _with_lt_and_eq(table: ProgramTable) -> SerialListing | None:
     """`gt` is `lt` with its sources swapped. The other three need spare words and more work."""
     listing = table.listing
     if not np.isin(table.opcodes, [OPCODES[name] for name in _OTHER_PREDICATES]).any():
@@ -109,7 +116,7 @@ def _with_lt_and_eq(table: Table) -> Listing | None:
     return replace(listing, regions=nodes.among_scalars(listing.regions, added))
 
 
-def _with_fills_first(table: Table, _: upstream.Walk) -> Listing:
+def _with_fills_first(table: ProgramTable, _: upstream.Walk) -> SerialListing:
     """Moves to the front each top-level node that only `set`s words for the first time.
 
     That is free, and nothing can tell: in a valid program, no earlier node reads those words.
@@ -129,7 +136,7 @@ def _with_fills_first(table: Table, _: upstream.Walk) -> Listing:
     return replace(listing, body=tuple(node for node, _ in ordered), lines=lines)
 
 
-def _with_late_words_set(table: Table, walk: upstream.Walk) -> Listing:
+def _with_late_words_set(table: ProgramTable, walk: upstream.Walk) -> SerialListing:
     """Starts the program by setting to 0 the words that the walk would reach too late.
 
     Those `set`s take steps too, which may make more words late. So this searches for the least
@@ -154,7 +161,7 @@ def _runs(chosen: Array, region_starts: Ints) -> tuple[Ints, Ints]:
     return edges[:-1][wanted], edges[1:][wanted]
 
 
-def _zeroing(table: Table, first: int, end: int) -> Iterator[Node]:
+def _zeroing(table: ProgramTable, first: int, end: int) -> Iterator[Node]:
     """A loop costs the walk a step of its own, so one or two words are set without one."""
     region = table.region_at(first)
     name, length = table.listing.regions[region].name, int(end - first)
@@ -165,7 +172,7 @@ def _zeroing(table: Table, first: int, end: int) -> Iterator[Node]:
         yield from (Instruction("set", Operand(name, offset + n, {}), imm=0) for n in range(length))
 
 
-def _preceded(listing: Listing, added: list[Node]) -> Listing:
+def _preceded(listing: SerialListing, added: list[Node]) -> SerialListing:
     """Each added node holds one instruction."""
     lines = (*[ADDED] * len(added), *listing.lines) if listing.lines else ()
     return replace(listing, body=(*added, *listing.body), lines=lines)

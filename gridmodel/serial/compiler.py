@@ -10,7 +10,7 @@ from llvmlite import binding, ir
 from sutro_check.gridmodel.machine import NAN
 from sutro_check.gridmodel.serial.nodes import Instruction
 from sutro_check.gridmodel.serial.sweeps import extent
-from sutro_check.gridmodel.serial.table import DST, Table
+from sutro_check.gridmodel.serial.table import DST, ProgramTable
 
 _FLOAT, _WORD, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
@@ -33,7 +33,7 @@ class CompiledLoop:
         self._function(*pointers, first, end)
 
 
-def compile_loop(table: Table, scope: int, optimise: bool) -> CompiledLoop:
+def compile_loop(table: ProgramTable, scope: int, optimise: bool) -> CompiledLoop:
     """A loop that runs, at any depth."""
     source, level = str(_Emitter(table, scope).module), 2 if optimise else 0
     with _LLVM:
@@ -57,7 +57,7 @@ def compile_loop(table: Table, scope: int, optimise: bool) -> CompiledLoop:
 
 
 class _Emitter:
-    def __init__(self, table: Table, scope: int) -> None:
+    def __init__(self, table: ProgramTable, scope: int) -> None:
         self.table, self.scopes = table, table.outline.scopes
         self.module = ir.Module()
         pointers = [_FLOAT.as_pointer()] * 3 + [_INDEX.as_pointer()] * 2

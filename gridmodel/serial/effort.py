@@ -11,7 +11,7 @@ from sutro_check.base.arrays import Array
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import sweeps
 from sutro_check.gridmodel.serial.sweeps import Sweep
-from sutro_check.gridmodel.serial.table import Table
+from sutro_check.gridmodel.serial.table import ProgramTable
 
 MAX_TO_VERIFY = 10**10
 """The proof may list this many words, and so may the price. It is 26 times the whole chip."""
@@ -22,7 +22,7 @@ MAX_TO_EXPLAIN = 10**11
 def require(
     task: str,
     limit: int,
-    table: Table,
+    table: ProgramTable,
     chosen: Array | bool = True,
     effort: Callable[[Sweep, int], int] = sweeps.effort,
 ) -> None:

@@ -19,7 +19,7 @@ from sutro_check.gridmodel.serial.compiler import CompiledLoop, compile_loop
 from sutro_check.gridmodel.serial.hot_loops import HOT, hot_loops
 from sutro_check.gridmodel.serial.interpreter import State
 from sutro_check.gridmodel.serial.outline import Scope
-from sutro_check.gridmodel.serial.table import Table
+from sutro_check.gridmodel.serial.table import ProgramTable
 from sutro_check.gridmodel.tapes import require_tape
 
 SLICE = 2**26
@@ -36,7 +36,7 @@ class _Hot(NamedTuple):
 
 
 class SerialExecutor:
-    def __init__(self, table: Table, hot: int = HOT, time_s: float = math.inf) -> None:
+    def __init__(self, table: ProgramTable, hot: int = HOT, time_s: float = math.inf) -> None:
         self._table, self._time_s = table, time_s
         self._input_words, self._output_words = table.counts["recv"], table.counts["send"]
         if self._output_words > MAX_OUTPUT_WORDS:

@@ -17,7 +17,7 @@ from sutro_check.base.arrays import Array, Ints, Words
 from sutro_check.base.jit import jit
 from sutro_check.gridmodel.alu import result
 from sutro_check.gridmodel.machine import NAN, OPCODES
-from sutro_check.gridmodel.serial.table import DST, Table
+from sutro_check.gridmodel.serial.table import DST, ProgramTable
 
 _SET, _RECV, _SEND = (OPCODES[op] for op in ("set", "recv", "send"))
 _ADD, _SUB, _MUL = (OPCODES[op] for op in ("add", "sub", "mul"))
@@ -73,7 +73,7 @@ class State(NamedTuple):
     """For each sweep, how far those passes have moved it."""
 
 
-def assemble(table: Table) -> Code:
+def assemble(table: ProgramTable) -> Code:
     """Instructions and loops that never run are left out."""
     scopes, running = table.outline.scopes, np.flatnonzero(table.executions)
     # The loops in the order that they end: an inner one before the loop around it.
@@ -98,7 +98,7 @@ def assemble(table: Table) -> Code:
     return Code(rows, loops, np.array(moves, _MOVE))
 
 
-def _instruction_rows(table: Table) -> Array:
+def _instruction_rows(table: ProgramTable) -> Array:
     operands = table.operands
     rows = np.zeros(len(table.opcodes), _ROW)
     rows["op"] = table.opcodes
@@ -108,7 +108,7 @@ def _instruction_rows(table: Table) -> Array:
     return rows
 
 
-def _strides(table: Table) -> dict[int, dict[int, int]]:
+def _strides(table: ProgramTable) -> dict[int, dict[int, int]]:
     """For each scope, how far one pass moves each sweep that is used inside it."""
     moving = table.operands.where(table.operands.sweeps > 0)
     pairs = np.unique(table.homes[moving.instructions] * len(table.sweeps) + moving.sweeps)

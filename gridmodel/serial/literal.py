@@ -16,7 +16,7 @@ from sutro_check.base.arrays import Outputs, Words
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, OPS, ROWS
-from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Node, Operand
+from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node, Operand, SerialListing
 
 _HOME = 125
 
@@ -37,7 +37,7 @@ class Run:
     """Runs the listing on the tape. Its attributes are what the run did."""
 
     @np.errstate(all="ignore")
-    def __init__(self, listing: Listing, tape: Words) -> None:
+    def __init__(self, listing: SerialListing, tape: Words) -> None:
         free = _free_cells()
         self.cells = {r.name: list(itertools.islice(free, r.words)) for r in listing.regions}
         self.components: dict[str, Counter[str]] = defaultdict(Counter)

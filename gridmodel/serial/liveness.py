@@ -14,7 +14,7 @@ import numpy as np
 
 from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel.serial import sweeps
-from sutro_check.gridmodel.serial.table import DST, Table
+from sutro_check.gridmodel.serial.table import DST, ProgramTable
 
 _SMALL_WORDS = 2**16
 
@@ -22,7 +22,7 @@ _Operand = tuple[int, int, int]
 """A region, an address and a sweep."""
 
 
-def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]:
+def needed_instructions(table: ProgramTable, kept_regions: Collection[int]) -> set[int]:
     """Those that use a tape, leave their mark on a kept region, or feed one that does."""
     words = _NextAccesses(table, kept_regions)
     reads: dict[int, list[_Operand]] = defaultdict(list)
@@ -59,7 +59,7 @@ def needed_instructions(table: Table, kept_regions: Collection[int]) -> set[int]
 class _NextAccesses:
     """The countdown at each word's next read and next write, among the nodes seen so far."""
 
-    def __init__(self, table: Table, kept_regions: Collection[int]) -> None:
+    def __init__(self, table: ProgramTable, kept_regions: Collection[int]) -> None:
         self._table = table
         self.read, self.written = np.zeros((2, table.words), table.countdown.dtype)
         self._kept = frozenset(kept_regions)
@@ -93,7 +93,7 @@ class _NextAccesses:
         return list(sweeps.blocks(sweep, np.array([0]))) if small else []
 
 
-def _top_level(table: Table) -> list[range]:
+def _top_level(table: ProgramTable) -> list[range]:
     """The instructions of each top-level node."""
     outline = table.outline
     cuts = {n for n, home in enumerate(outline.homes) if home == 0}
@@ -102,7 +102,7 @@ def _top_level(table: Table) -> list[range]:
 
 
 def _overwritten(
-    table: Table, reads: dict[int, list[_Operand]], writes: dict[int, _Operand]
+    table: ProgramTable, reads: dict[int, list[_Operand]], writes: dict[int, _Operand]
 ) -> set[int]:
     """Writes that the same straight run of code repeats before it reads that region."""
     homes, found = table.outline.homes, set()

@@ -63,7 +63,7 @@ Node: TypeAlias = Instruction | Loop
 
 
 @dataclass(frozen=True)
-class Listing:
+class SerialListing:
     """A program's text, which may or may not be valid."""
 
     regions: tuple[Region, ...]
@@ -103,8 +103,8 @@ def spans(body: Sequence[Node]) -> list[slice]:
 
 
 def rewritten(
-    listing: Listing, rewrite: Callable[[int, Instruction], Sequence[Instruction]]
-) -> Listing:
+    listing: SerialListing, rewrite: Callable[[int, Instruction], Sequence[Instruction]]
+) -> SerialListing:
     """Replaces each instruction, given with its number, by any others. Empty loops are dropped."""
     numbers, lines = itertools.count(), list[str]()
 

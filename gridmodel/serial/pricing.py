@@ -12,7 +12,7 @@ from sutro_check.gridmodel.machine import COLUMNS, OPCODES, PITCH
 from sutro_check.gridmodel.serial import effort, placement, sweeps
 from sutro_check.gridmodel.serial.nodes import Loop
 from sutro_check.gridmodel.serial.sweeps import Sweep
-from sutro_check.gridmodel.serial.table import DST, Table
+from sutro_check.gridmodel.serial.table import DST, ProgramTable
 
 STAGE_D = 32
 """A port's stage is its tile's nearest cell."""
@@ -32,7 +32,7 @@ class Charges(NamedTuple):
     cycles: Array
 
 
-def require_tractable(table: Table) -> None:
+def require_tractable(table: ProgramTable) -> None:
     """Raises `InputError` if pricing would take too long, or overflow."""
 
     def cost(sweep: Sweep, addresses: int) -> int:
@@ -49,7 +49,7 @@ def require_tractable(table: Table) -> None:
     effort.require("pricing", effort.MAX_TO_VERIFY, table, effort=cost)
 
 
-def charges(table: Table) -> Charges:
+def charges(table: ProgramTable) -> Charges:
     """A very long run's charges are Python's own integers, so that any price is exact."""
     operands = table.operands
     distances = placement.distances(table.words)
@@ -107,7 +107,7 @@ def ports(words: int) -> list[tuple[int, int]]:
     return [(abs(port - placement.HOME), rounds + (port < rest)) for port in range(COLUMNS)]
 
 
-def components(table: Table, charged: Charges) -> dict[str, dict[str, int]]:
+def components(table: ProgramTable, charged: Charges) -> dict[str, dict[str, int]]:
     instructions, writes = table.operands.instructions, table.operands.slots == DST
     received, sent = ((table.opcodes == OPCODES[op])[instructions] for op in ("recv", "send"))
     kinds = {
@@ -144,7 +144,7 @@ def components(table: Table, charged: Charges) -> dict[str, dict[str, int]]:
     return result
 
 
-def breakdowns(table: Table, charged: Charges, energy_fj: int) -> dict[str, dict[str, int]]:
+def breakdowns(table: ProgramTable, charged: Charges, energy_fj: int) -> dict[str, dict[str, int]]:
     """The energy by region, by source line if the lines are known, and by top-level loop."""
     listing = table.listing
     names = [region.name for region in listing.regions]
@@ -173,7 +173,7 @@ def _by_name(names: Sequence[str], values: Array) -> dict[str, int]:
     return totals
 
 
-def _by_top_level_loop(table: Table, by_instruction: Array) -> dict[str, int]:
+def _by_top_level_loop(table: ProgramTable, by_instruction: Array) -> dict[str, int]:
     """A loop goes by the source line of its first instruction, or by its place in the file."""
     lines, body = table.listing.lines, table.listing.body
     scopes = [scope for scope in table.outline.scopes if len(scope.variables) == 1]

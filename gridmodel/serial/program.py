@@ -10,7 +10,7 @@ from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, WORD_BYTES
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import placement, pricing, proof, spatial_json, upstream
 from sutro_check.gridmodel.serial.hot_loops import HOT
-from sutro_check.gridmodel.serial.nodes import Listing
+from sutro_check.gridmodel.serial.nodes import SerialListing
 from sutro_check.gridmodel.serial.table import tabulate
 from sutro_check.gridmodel.serial.traffic import traffic
 
@@ -24,7 +24,7 @@ class SerialProgram:
     form: Final = "serialized"
 
     @spatial_json.no_collection()
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: SerialListing) -> None:
         began = time.perf_counter()
         self.listing = listing
         # The hash comes first, so that a large file's bytes are freed before its table is made.

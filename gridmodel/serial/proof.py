@@ -13,10 +13,10 @@ import numpy as np
 from sutro_check.base.arrays import Array, Ints
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import effort, sweeps
-from sutro_check.gridmodel.serial.table import DST, Operands, Table
+from sutro_check.gridmodel.serial.table import DST, Operands, ProgramTable
 
 
-def require_initialised(table: Table) -> None:
+def require_initialised(table: ProgramTable) -> None:
     """Raises `InputError` for the first read, in the order of execution, of an unwritten word."""
     operands, countdown = table.operands, table.countdown
     require_tractable = partial(
@@ -43,7 +43,7 @@ def require_initialised(table: Table) -> None:
         )
 
 
-def first_writes(table: Table) -> Array:
+def first_writes(table: ProgramTable) -> Array:
     """The countdown at each word's first write, or 0 if it has none."""
     # One word more, so that even the last of `starts` is an index.
     written = np.zeros(table.words + 1, table.countdown.dtype)
@@ -54,7 +54,7 @@ def first_writes(table: Table) -> Array:
     return written
 
 
-def first_visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:
+def first_visits(table: ProgramTable, operands: Operands) -> Iterator[tuple[Ints, Ints, Array]]:
     """Blocks of addresses: the operand of each row, the addresses, and the countdown at each."""
     for sweep, rows in operands.by_sweep():
         # Of operands that sweep the same words in step, the first one written is always first.

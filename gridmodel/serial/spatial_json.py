@@ -17,11 +17,11 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial.nodes import (
     HEADER,
     Instruction,
-    Listing,
     Loop,
     Node,
     Operand,
     Region,
+    SerialListing,
 )
 from sutro_check.gridmodel.serial.outline import MAX_DEPTH, require_nodes
 
@@ -75,7 +75,7 @@ def text_of(content: bytes) -> str:
 
 
 @no_collection()
-def loads(text: str) -> Listing:
+def loads(text: str) -> SerialListing:
     """Uses the standard parser, which takes all that upstream's does, such as NaN."""
     try:
         return _listing(json.loads(text, object_hook=_compact))
@@ -114,7 +114,7 @@ def _coefficients(terms: _Terms) -> dict[str, int]:
     return dict(terms)
 
 
-def _listing(document: Any) -> Listing:
+def _listing(document: Any) -> SerialListing:
     """Checks keys and types. What they mean is checked when the listing becomes a program."""
     if not isinstance(document, dict):
         raise InputError('a program is a JSON object, with "format", "regions" and "body"')
@@ -129,7 +129,7 @@ def _listing(document: Any) -> Listing:
     regions = _convert(notes.pop("regions"), tuple[Region, ...], "regions")
     body = _nodes(_convert(notes.pop("body"), list[Any], "body"), "body")
     lines = _lines(notes.pop(LINES_KEY)) if LINES_KEY in notes else ()
-    return Listing(regions, body, notes, lines)
+    return SerialListing(regions, body, notes, lines)
 
 
 def _lines(value: Any) -> tuple[str, ...]:
@@ -140,7 +140,7 @@ def _lines(value: Any) -> tuple[str, ...]:
     return tuple(map(names.__getitem__, lines.numbers))
 
 
-def with_lines(listing: Listing) -> bytes:
+def with_lines(listing: SerialListing) -> bytes:
     """The canonical form, with one more key if the source lines are known."""
     if not listing.lines:
         return canonical(listing)
@@ -150,7 +150,7 @@ def with_lines(listing: Listing) -> bytes:
     return canonical(replace(listing, notes=listing.notes | lines))
 
 
-def canonical(listing: Listing) -> bytes:
+def canonical(listing: SerialListing) -> bytes:
     """What `json.dumps(document, sort_keys=True, separators=(",", ":"))` gives, but faster."""
     try:
         values = {

@@ -1,4 +1,4 @@
-"""Listing the words that an operand visits as its loops run: how often, and when first.
+"""SerialListing the words that an operand visits as its loops run: how often, and when first.
 
 The operand `x[10 * i + j]`, with 3 passes of `i` and 4 of `j`, has two *axes*, one for each loop
 that moves it. Together they are its *sweep*. The sweep's *footprint* is the distinct words that it

@@ -22,7 +22,7 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES, OPS
 from sutro_check.gridmodel.serial import outline as outlines
 from sutro_check.gridmodel.serial.motions import Motions
-from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Region, paths
+from sutro_check.gridmodel.serial.nodes import Instruction, Region, SerialListing, paths
 from sutro_check.gridmodel.serial.outline import Outline
 from sutro_check.gridmodel.serial.placement import MAX_WORDS
 from sutro_check.gridmodel.serial.sweeps import Sweep, executions, extent
@@ -47,7 +47,7 @@ class Operands(NamedTuple):
     addresses: Ints
     """The address at the operand's first execution."""
     sweeps: Ints
-    """The number of its sweep in `Table.sweeps`."""
+    """The number of its sweep in `ProgramTable.sweeps`."""
 
     def where(self, chosen: Array | slice) -> "Operands":
         return Operands(*(column[chosen] for column in self))
@@ -66,8 +66,8 @@ class Operands(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    listing: Listing
+class ProgramTable:
+    listing: SerialListing
     outline: Outline
     opcodes: Ints
     """Each instruction's opcode."""
@@ -136,7 +136,7 @@ class _BadOperand(Exception):
     """Its arguments are the operand's row and the cause."""
 
 
-def tabulate(listing: Listing, loop_time: int = 0) -> Table:
+def tabulate(listing: SerialListing, loop_time: int = 0) -> ProgramTable:
     """Raises `InputError` for any fault of form or of bounds. `outline` explains `loop_time`."""
     _check_regions(listing.regions)
     outline = outlines.outline(listing.body, loop_time)
@@ -157,7 +157,7 @@ def tabulate(listing: Listing, loop_time: int = 0) -> Table:
     starts = np.cumsum([0, *(region.words for region in listing.regions)])
     operands = Operands(instructions, slots, regions, starts[regions] + offsets, sweep_numbers)
     running = operands if runs.all() else operands.where(runs)
-    return Table(listing, outline, opcodes, homes, starts, sweeps, running)
+    return ProgramTable(listing, outline, opcodes, homes, starts, sweeps, running)
 
 
 def _check_regions(regions: Sequence[Region]) -> None:
@@ -231,7 +231,7 @@ def _clipped(values: Sequence[int]) -> Ints:
     return np.array(values, np.int64)
 
 
-def _place(listing: Listing, instruction: int, slot: int | None) -> str:
+def _place(listing: SerialListing, instruction: int, slot: int | None) -> str:
     if listing.lines:
         return listing.lines[instruction]
     places = (place for place, node in paths(listing.body) if isinstance(node, Instruction))

@@ -10,18 +10,18 @@ from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
 from sutro_check.gridmodel.results import CloseUp, Traffic
 from sutro_check.gridmodel.serial import effort, placement, pricing, sweeps
-from sutro_check.gridmodel.serial.table import DST, Operands, Table
+from sutro_check.gridmodel.serial.table import DST, Operands, ProgramTable
 
 _CLOSE_UP_WORDS = 4 * TILE_WORDS - 3
 """The home tile and its three neighbours. Three of the four have a stage."""
 
 
-def require_tractable(table: Table) -> None:
+def require_tractable(table: ProgramTable) -> None:
     """Refuses a program for which listing every distinct operand's words would take too long."""
     effort.require("listing every access", effort.MAX_TO_EXPLAIN, table)
 
 
-def word_accesses(table: Table) -> Array:
+def word_accesses(table: ProgramTable) -> Array:
     """Each word's reads and writes, in float64: for pictures and guesses, not for prices."""
     require_tractable(table)
     accesses = np.zeros(table.words)
@@ -30,7 +30,7 @@ def word_accesses(table: Table) -> Array:
     return accesses
 
 
-def traffic(table: Table) -> Traffic:
+def traffic(table: ProgramTable) -> Traffic:
     accesses = word_accesses(table)
     i, j, _, firsts = placement.tiles(table.words)
     tile_accesses, tile_regions = np.zeros((ROWS, COLUMNS)), np.full((ROWS, COLUMNS), -1)
@@ -50,7 +50,7 @@ def traffic(table: Table) -> Traffic:
     )
 
 
-def _read_distances(table: Table) -> dict[int, int]:
+def _read_distances(table: ProgramTable) -> dict[int, int]:
     distances = placement.distances(table.words)
     counts = np.zeros(2**16, np.int64)
     for addresses, visits in _visits(table, table.operands.where(table.operands.slots != DST)):
@@ -62,7 +62,7 @@ def _read_distances(table: Table) -> dict[int, int]:
     return dict(sorted((+reads).items()))
 
 
-def _visits(table: Table, operands: Operands) -> Iterator[tuple[Ints, Array]]:
+def _visits(table: ProgramTable, operands: Operands) -> Iterator[tuple[Ints, Array]]:
     """Addresses, with the number of accesses to each. An address may come up many times."""
     for sweep, rows in operands.by_sweep():
         addresses, same = np.unique(operands.addresses[rows], return_inverse=True)
@@ -77,7 +77,7 @@ def _holder(starts: Ints, addresses: Ints) -> Ints:
     return np.searchsorted(starts, addresses, side="right") - 1
 
 
-def _largest_regions(table: Table, tile_firsts: Ints) -> Ints:
+def _largest_regions(table: ProgramTable, tile_firsts: Ints) -> Ints:
     """Cuts the addresses at every tile and region, and keeps each tile's longest piece."""
     cuts = np.union1d(tile_firsts, table.starts)
     pieces = cuts[:-1][np.argsort(np.diff(cuts), kind="stable")]

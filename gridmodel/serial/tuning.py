@@ -12,7 +12,7 @@ from sutro_check.gridmodel.serial import acceptance, nodes, placement, pricing
 from sutro_check.gridmodel.serial.liveness import needed_instructions
 from sutro_check.gridmodel.serial.nodes import Region
 from sutro_check.gridmodel.serial.program import SerialProgram
-from sutro_check.gridmodel.serial.table import Table, tabulate
+from sutro_check.gridmodel.serial.table import ProgramTable, tabulate
 from sutro_check.gridmodel.serial.traffic import require_tractable, word_accesses
 
 _SWAP_ROUNDS = 8
@@ -32,7 +32,7 @@ def tune(program: Program, keep: Collection[str] = (), for_upstream: bool = True
     kept = [names.index(name) for name in keep]
     require_tractable(program.table)
 
-    def finished(table: Table) -> Table:
+    def finished(table: ProgramTable) -> ProgramTable:
         return acceptance.mended(table) if for_upstream else table
 
     needed = needed_instructions(program.table, kept)
@@ -52,7 +52,7 @@ def tune(program: Program, keep: Collection[str] = (), for_upstream: bool = True
     return SerialProgram(best)
 
 
-def _scratch_energy_fj(table: Table) -> int:
+def _scratch_energy_fj(table: ProgramTable) -> int:
     return int(pricing.charges(table).energy_fj.sum())
 
 
@@ -63,7 +63,7 @@ def _noting(notes: dict[str, Any], dropped: list[str]) -> dict[str, Any]:
     return notes | {"metadata": metadata | {DROPPED_KEY: dropped}}
 
 
-def _hottest_first(table: Table) -> tuple[Region, ...]:
+def _hottest_first(table: ProgramTable) -> tuple[Region, ...]:
     """Sorts regions by accesses per word, which is best if each is evenly hot, and then swaps
     neighbours while that saves energy.
     """

@@ -16,7 +16,7 @@ from sutro_check.base.arrays import Array
 from sutro_check.gridmodel.machine import OPS
 from sutro_check.gridmodel.serial import nodes, proof
 from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node
-from sutro_check.gridmodel.serial.table import Table, tabulate
+from sutro_check.gridmodel.serial.table import ProgramTable, tabulate
 
 SPARE_STEPS = 100_000
 """The walk may take this many steps, and two more for each word."""
@@ -24,12 +24,12 @@ _MAX_COUNT = 2**62 - 1
 _REMEDY = "`sutro-check grid tune` mends this"
 
 
-def refusal(table: Table) -> str | None:
+def refusal(table: ProgramTable) -> str | None:
     """Why upstream's scorer refuses the program, or None if it accepts it."""
     return next(_refusals(table), None)
 
 
-def _refusals(table: Table) -> Iterator[str]:
+def _refusals(table: ProgramTable) -> Iterator[str]:
     listing = table.listing
     if (number := first_bit_operation(table)) is not None:
         op = table.outline.instructions[number].op
@@ -57,7 +57,7 @@ def _refusals(table: Table) -> Iterator[str]:
         )
 
 
-def first_bit_operation(table: Table) -> int | None:
+def first_bit_operation(table: ProgramTable) -> int | None:
     """The number of the first instruction that upstream lacks, even in a loop that never runs."""
     instructions = enumerate(table.outline.instructions)
     return next((number for number, node in instructions if not OPS[node.op].upstream), None)
@@ -88,7 +88,7 @@ class Walk:
         return self.first_writes <= self.steps - self.limit + delay
 
 
-def long_walk(table: Table) -> Walk | None:
+def long_walk(table: ProgramTable) -> Walk | None:
     """None if the whole program can be walked within the limit."""
     limit = 2 * table.words + SPARE_STEPS
     body, steps = _walked(table.listing.body, limit)

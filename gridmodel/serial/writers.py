@@ -4,10 +4,10 @@ import numpy as np
 
 from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.serial import sweeps
-from sutro_check.gridmodel.serial.table import DST, Table
+from sutro_check.gridmodel.serial.table import DST, ProgramTable
 
 
-def last_writer(table: Table, region: str, word: int) -> int | None:
+def last_writer(table: ProgramTable, region: str, word: int) -> int | None:
     """The instruction's number, or None if there is no such word or nothing writes it."""
     if region == "labels":
         return _sender(table, word) if 0 <= word < table.counts["send"] else None
@@ -17,7 +17,7 @@ def last_writer(table: Table, region: str, word: int) -> int | None:
     return None
 
 
-def _last_writer(table: Table, address: int) -> int | None:
+def _last_writer(table: ProgramTable, address: int) -> int | None:
     """An operand's last visit to a word is its first visit when time runs backward."""
     operands, outline = table.operands, table.outline
     region = table.region_at(address)
@@ -42,7 +42,7 @@ def _last_writer(table: Table, address: int) -> int | None:
     return max(visits)[1] if visits else None
 
 
-def _sender(table: Table, word: int) -> int:
+def _sender(table: ProgramTable, word: int) -> int:
     """Goes down through the loops that send that word of the output tape."""
     scopes = table.outline.scopes
     sends = np.flatnonzero((table.opcodes == OPCODES["send"]) & (table.executions > 0))

@@ -14,7 +14,7 @@ import numpy as np
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.lines import failing_line
 from sutro_check.gridmodel.serial.acceptance import acceptable
-from sutro_check.gridmodel.serial.nodes import Listing, Region
+from sutro_check.gridmodel.serial.nodes import Region, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.gridmodel.serial.spatial_json import no_collection
 from sutro_check.gridmodel.tracing import advice, arithmetic, indexing  # noqa: F401 (they register)
@@ -60,7 +60,9 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
     named = (Region(name, column.number) for column, name in found.returned.items())
     text, lines = listed(instructions)
     notes = {"metadata": {"tier": tier.name}}
-    return acceptable(SerialProgram(Listing((Region(SCRATCH, words), *named), text, notes, lines)))
+    return acceptable(
+        SerialProgram(SerialListing((Region(SCRATCH, words), *named), text, notes, lines))
+    )
 
 
 def _checked(record: Callable[[Recording], _Trace]) -> _Trace:

@@ -16,7 +16,7 @@ from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES
 from sutro_check.gridmodel.serial import executor, hot_loops
 from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.gridmodel.serial.literal import Run
-from sutro_check.gridmodel.serial.nodes import Listing, Loop
+from sutro_check.gridmodel.serial.nodes import Loop, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import CORNERS, corner_tape, listings
 from sutro_check.tiers import MEDIUM, SMALL
@@ -34,7 +34,7 @@ def assert_runs_as_defined(listing, hot):
 
 
 def in_one_loop(listing):
-    return Listing(listing.regions, (Loop("all", 2, listing.body),))
+    return SerialListing(listing.regions, (Loop("all", 2, listing.body),))
 
 
 @pytest.mark.fast

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder
 from sutro_check.gridmodel.serial.literal import Run
-from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Operand, Region
+from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Operand, Region, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import corner_tape, listings
 
@@ -39,7 +39,7 @@ def test_the_verifier_refuses_just_the_programs_that_leave_a_region(listing):
 @given(listings(zeroed=0.7))
 def test_the_proof_names_the_same_read_in_a_program_too_long_for_int32(listing):
     idle = Loop("idle", 10**15, (Instruction("recv", Operand("other")),))
-    longer = Listing((*listing.regions, Region("other", 1)), (*listing.body, idle))
+    longer = SerialListing((*listing.regions, Region("other", 1)), (*listing.body, idle))
     assert fault(SerialProgram, longer) == fault(Run, listing, TAPE)
 
 

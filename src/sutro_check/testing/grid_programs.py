@@ -11,7 +11,14 @@ from sutro_check.base.arrays import Words
 from sutro_check.gridmodel.builder import Builder
 from sutro_check.gridmodel.instructions import bits_of
 from sutro_check.gridmodel.machine import OPS, PREDICATES, TILE_WORDS
-from sutro_check.gridmodel.serial.nodes import Instruction, Listing, Loop, Node, Operand, Region
+from sutro_check.gridmodel.serial.nodes import (
+    Instruction,
+    Loop,
+    Node,
+    Operand,
+    Region,
+    SerialListing,
+)
 from sutro_check.gridmodel.serial.program import SerialProgram
 
 CORNERS = (
@@ -25,7 +32,7 @@ _Loops = dict[str, range]
 
 def listings(
     zeroed: float = 1.0, strays: float = 0.0, bitwise: bool = True
-) -> st.SearchStrategy[Listing]:
+) -> st.SearchStrategy[SerialListing]:
     """Each region is first written whole with chance `zeroed`, and each operand is free to leave
     its region with chance `strays`. With the defaults, every listing is valid.
     """
@@ -72,7 +79,7 @@ class _Writer:
         sizes = [generator.choice([1, 1, 2, 3, 5, 9]) for _ in range(generator.randint(1, 4))]
         self.regions = [Region(f"r{number}", words) for number, words in enumerate(sizes)]
 
-    def listing(self, zeroed: float) -> Listing:
+    def listing(self, zeroed: float) -> SerialListing:
         body: list[Node] = []
         for region in self.regions:
             if self.random.random() < zeroed:
@@ -82,7 +89,7 @@ class _Writer:
         if self.random.random() < 0.3:  # so that the regions after it straddle two tiles
             gap = Region("gap", self.random.choice([1, 1, 3]) * (TILE_WORDS - 2) - 2)
             regions.insert(self.random.randrange(len(regions)), gap)
-        return Listing(tuple(regions), (*body, *self.body({})))
+        return SerialListing(tuple(regions), (*body, *self.body({})))
 
     def body(self, loops: _Loops) -> tuple[Node, ...]:
         nodes: list[Node] = []
