@@ -63,8 +63,10 @@ def _source(folder: Path) -> dict[str, bytes]:
     return {}
 
 
-def mentions_torch(folder: Path) -> bool:
-    """Whether the entry may need torch and Triton. This reads its Python and runs none of it."""
+def may_need_torch(folder: Path) -> bool:
+    """Torch and Triton, that is. This reads the entry's Python and runs none of it."""
+    if track_of(folder) is A100 or separately(folder) != [folder]:
+        return True  # its function is given tensors, even if its source never says so
     python = (content for name, content in _source(folder).items() if name.endswith(".py"))
     return any(re.search(rb"\b(gpu|torch|triton)\b", content) for content in python)
 
@@ -133,7 +135,7 @@ def main(
     skipped = [folder for folder in changed if _matches(folder, patterns)]
     folders = [folder for folder in changed if folder not in skipped]
     if survey:
-        needed = any(mentions_torch(checkout / folder) for folder in folders)
+        needed = any(may_need_torch(checkout / folder) for folder in folders)
         streams.write(output_file, f"needs_torch={str(needed).lower()}\n".encode())
         return
 

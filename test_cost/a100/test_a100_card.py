@@ -46,7 +46,7 @@ def test_a_report_has_the_simulated_cards_time_and_energy_and_its_record_holds(s
     _, stored = entry.stored()[0]
     assert stored.name == "evidence/sutro-check/run-1.json"
     assert "not an official run" in stored.record.version
-    assert records.mismatches(stored, entry.source_sha256, "method", 540) == []
+    assert records.mismatches(stored, entry.source, "method", 540) == []
     assert records.miscalculations(stored.record) == []
     assert stored.record.calls[0].overhead_ms == pytest.approx(250, abs=0.01)
     report = (folder / "report.md").read_text()

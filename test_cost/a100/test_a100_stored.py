@@ -7,6 +7,7 @@ import pytest
 
 from sutro_check.a100 import records
 from sutro_check.a100.entry import load
+from sutro_check.a100.fixtures import timed_run
 from sutro_check.errors import InputError
 from sutro_check.testing.a100 import Evidence, make_entry
 from sutro_check.testing.entries import faults, gate
@@ -18,9 +19,9 @@ def findings(folder):
         finding
         for stored in entry.stored()[0]
         for finding in (
-            *records.mismatches(stored, entry.source_sha256, entry.function, entry.band_bp),
+            *records.mismatches(stored, entry.source, entry.function, entry.band_bp),
             *(records.miscalculations(stored.record) if stored.record else []),
-            *([stored.failure] if stored.failure else []),
+            *([stored.failure] if stored.is_official and stored.failure else []),
         )
     ]
 
@@ -44,6 +45,7 @@ EDITS = {
     "mnist-a100/1.1.0": setting("version", "mnist-a100/1.1.0 (older)"),
     "its version is 'sutro-check/": setting("version", records.our_version([])),
     "no sandbox": setting("sandboxed", False),
+    "ran on 'cpu (not": lambda document: document["record"].update(device="cpu (not an A100 time)"),
     "11 MNIST and 4": lambda document: document["record"]["calls"].pop(),
     "and 4 hold-out": setting("holdout", "fashion"),
     "a score, but each MNIST draw": setting("calls", 0, "correct", 9_000),
@@ -52,6 +54,7 @@ EDITS = {
     "mj_per_call is 900": setting("energy", "mj_per_call", 900),
     "mj_per_call is 'few'": setting("energy", "mj_per_call", "few"),
     "idle_w is 70": setting("energy", "idle_w", 70),
+    "j_per_tflop is 9": setting("energy", "reference", "j_per_tflop", 9),
     "an energy, but the card was busy": setting("energy", "windows", 4, "utilization_max", 9),
     "lasted 2 s": setting("energy", "windows", 5, "seconds", 2),
     "a time and a count": setting("energy", "windows", 5, "calls", 200),
@@ -78,7 +81,8 @@ def test_honest_records_hold_in_each_of_their_forms(tmp_path):
     evidence.add(edit=setting("energy", {"mj_per_call": None, "reason": "no NVML"}))
     evidence.add(edit=setting("energy", "windows", 0, "contexts", None))
     bare = evidence.add(edit=lambda document: document["record"].pop("energy"))
-    bare.write_text(json.dumps(json.loads(bare.read_text())["record"]))
+    as_on_windows = {"encoding": "utf-8-sig", "newline": "\r\n"}
+    bare.write_text(json.dumps(json.loads(bare.read_text())["record"], indent=1), **as_on_windows)
     assert len(load(tmp_path).stored()[0]) == 5
     assert findings(tmp_path) == []
 
@@ -108,6 +112,65 @@ def test_a_file_that_has_changed_since_its_official_runs_is_found_wherever_they_
     assert "its source has the SHA-256" in finding
 
 
+PLACES = [
+    "evidence/d3/run-1.json",
+    "evidence/same-board/run-2-ours.json",
+    "historical-review/run-1.json",
+    "sandbox-run-1.json",
+    "evaluation.json",
+]
+"""Published entries keep records in each of these."""
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("words", ["SHA-256 000", "64 short", "mj_per_call is 900"])
+@pytest.mark.parametrize("place", PLACES)
+def test_a_stale_failed_or_false_run_is_found_under_any_name(place, words, tmp_path):
+    path = Evidence(make_entry(tmp_path)).add(edit=EDITS[words])
+    (tmp_path / place).parent.mkdir(exist_ok=True)
+    path.rename(tmp_path / place)
+    (tmp_path / "manifest.json").write_text('{"source_sha256": "0"}')
+    [finding] = findings(tmp_path)
+    assert words in finding
+
+
+@pytest.mark.fast
+def test_official_runs_of_the_file_before_it_was_minified_are_not_the_entrys(tmp_path):
+    Evidence(make_entry(tmp_path)).add()
+    shutil.copy(tmp_path / "submission.py", tmp_path / "readable.py")
+    make_entry(tmp_path, "return y")
+    [finding] = findings(tmp_path)
+    assert "its source has the SHA-256" in finding
+    assert findings((tmp_path / "submission.py").rename(tmp_path / "next_try.py")) == []
+
+
+@pytest.mark.fast
+def test_a_checkout_that_changed_the_line_ends_is_named_as_the_cause(tmp_path):
+    Evidence(make_entry(tmp_path)).add()
+    path = tmp_path / "submission.py"
+    path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
+    [finding] = findings(tmp_path)
+    assert "changed its line ends" in finding
+
+
+@pytest.mark.fast
+def test_copies_of_a_run_count_once(tmp_path):
+    path = Evidence(make_entry(tmp_path)).add()
+    for copy in (path.with_name("run-2.json"), tmp_path / "evaluation.json"):
+        shutil.copy(path, copy)
+    assert [each.name for each in load(tmp_path).stored()[0]] == ["evidence/official/run-1.json"]
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("field", [("device", "NVIDIA L4"), ("sandboxed", False)])
+def test_a_run_on_the_authors_own_machine_is_not_official(field, tmp_path):
+    evidence = Evidence(make_entry(tmp_path), "evidence/local")
+    evidence.add(edit=setting(*field))
+    evidence.add(edit=lambda document: document["record"].update([field], problems=["uneven"]))
+    assert findings(tmp_path) == []
+    assert {timed_run("", s.record).origin for s in load(tmp_path).stored()[0]} == {"unofficial"}
+
+
 @pytest.mark.fast
 @pytest.mark.parametrize("content", ["", "[]", '{"version": 1}', '{"a":' + "[" * 100_000, None])
 def test_a_damaged_record_is_named(content, tmp_path):
@@ -120,6 +183,18 @@ def test_a_damaged_record_is_named(content, tmp_path):
         load(folder).stored()
 
 
+def with_no_data(folder, edit):
+    """The gate's result for three runs, of which the second is edited, and its other faults."""
+    evidence = Evidence(make_entry(folder / "entry"))
+    for each in (bool, edit, bool):
+        evidence.add(edit=each)
+    nothing = {"SUTRO_MNIST_DIR": folder, "SUTRO_CACHE_DIR": folder / "cache"}
+    result = gate(folder / "entry", env=nothing)
+    found = faults(result)
+    assert "SUTRO_MNIST_DIR" in found.pop("every_call_returns_labels_in_time")
+    return result, found
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "words"),
@@ -127,20 +202,18 @@ def test_a_damaged_record_is_named(content, tmp_path):
         ("stored_records_are_of_this_entry", "SHA-256 000"),
         ("stored_figures_follow_from_their_readings", "mj_per_call is 900"),
         ("stored_official_runs_each_passed", "64 short"),
-        (None, None),
     ],
 )
 def test_the_gate_checks_records_with_no_data(rule, words, tmp_path):
-    evidence = Evidence(make_entry(tmp_path / "entry"))
-    for edit in (bool, EDITS.get(words, bool), bool):
-        evidence.add(edit=edit)
-    nothing = {"SUTRO_MNIST_DIR": tmp_path, "SUTRO_CACHE_DIR": tmp_path / "cache"}
-    result = gate(tmp_path / "entry", env=nothing)
-    found = faults(result)
-    assert "SUTRO_MNIST_DIR" in found.pop("every_call_returns_labels_in_time")
-    if rule:
-        assert "evidence/official/run-2.json: " in found[rule]
-        assert words in found.pop(rule)
-    else:
-        assert [run.score_ms for run in result.a100.runs] == [10] * 3
-    assert (result.verdict, found) == ("fail" if rule else "incomplete", {})
+    result, found = with_no_data(tmp_path, EDITS[words])
+    assert "evidence/official/run-2.json: " in found[rule]
+    assert words in found.pop(rule)
+    assert (result.verdict, found) == ("fail", {})
+
+
+@pytest.mark.slow
+def test_a_run_in_which_the_scorer_broke_down_does_not_fail_the_entry(tmp_path):
+    result, found = with_no_data(tmp_path, lambda run: run.update(returncode=2, record=None))
+    assert "Make that run again" in found.pop("stored_official_runs_each_passed")
+    assert (result.verdict, found) == ("incomplete", {})
+    assert [run.score_ms for run in result.a100.runs] == [10] * 2

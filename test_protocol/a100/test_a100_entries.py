@@ -28,7 +28,13 @@ TREE = {
     "energy-d1/submission.toml": b"",
     "energy-d1/learner.py": ONE,
     "3d1x/run.py": ONE,
-    "both-d4-d5/verify.py": ONE,
+    "lost-its-manifest-d1/learner.py": ONE,
+    "with-the-scorer-d2/mine.py": ONE,
+    "with-the-scorer-d2/mnist.py": TWO,
+    "mended/first.py": ONE,
+    "mended/repair/submission.py": ONE,
+    "mended/evidence/submission.py": ONE,
+    "both-d4-d5/plot.py": ONE,
     "both-d4-d5/d4/a.py": ONE,
     "both-d4-d5/d5/b.py": ONE,
     "both-d4-d5/d5_notes/c.md": b"",
@@ -50,6 +56,8 @@ def tree(tmp_path, monkeypatch):
         ("scored.py:f", 5, ("scored.py", "f", 5)),
         ("new-d3-20261020", None, ("submission.py", "f", 3)),
         ("both-d4-d5/d5", None, ("b.py", "f", 5)),
+        ("both-d4-d5", 4, ("a.py", "f", 4)),
+        ("with-the-scorer-d2", None, ("mine.py", "f", 2)),
         ("new-d3-20261020:g", 1, ("submission.py", "g", 1)),
         ("old-20260929", 5, ("ladder_d5.py", "f", 5)),
         ("old-20260929/ladder_d4.py", None, ("ladder_d4.py", "f", 4)),
@@ -76,11 +84,25 @@ def test_the_records_name_what_nothing_else_does():
 def test_other_folders_keep_their_meaning():
     assert track_of(Path("energy-d1")) is ENERGY
     assert track_of(Path("energy-d1/learner.py")) is track_of(Path("3d1x")) is None
-    assert [path.name for path in separately(Path("both-d4-d5"))] == ["d4", "d5"]
-    assert [path.name for path in separately(Path("old-20260929"))] == [
-        "ladder_d4.py",
-        "ladder_d5.py",
-    ]
+    assert track_of(Path("lost-its-manifest-d1")) is None
+
+
+@pytest.mark.parametrize(
+    ("folder", "parts"),
+    [
+        ("both-d4-d5", ["d4", "d5"]),
+        ("old-20260929", ["ladder_d4.py", "ladder_d5.py"]),
+        ("mended", ["first.py", "repair"]),
+        ("new-d3-20261020", ["new-d3-20261020"]),
+    ],
+)
+def test_a_folder_may_hold_several_entries(folder, parts):
+    assert [path.name for path in separately(Path(folder))] == parts
+
+
+def test_the_records_of_a_source_outrank_a_main_guard_that_was_never_run():
+    Evidence(make_entry(Path("copied"))).add(edit=lambda run: run["record"].update(band_bp=270))
+    assert load(Path("copied")).difficulty == 3
 
 
 @pytest.mark.parametrize(
@@ -95,7 +117,8 @@ def test_other_folders_keep_their_meaning():
         ("pilot scored.py --set a=1", "--against"),
         ("freeze scored.py", "neither `freeze` nor `measure`"),
         ("gate scored.py --json scored.py", "would change it"),
-        ("new new-d3-20261020 --difficulty 1", "nothing was written"),
+        ("new new-d3-20261020 --difficulty 3", "nothing was written"),
+        ("new mine-d1 --difficulty 3", "means difficulty 1"),
     ],
 )
 def test_bad_usage_says_what_to_do(arguments, words):

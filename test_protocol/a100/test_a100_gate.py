@@ -12,6 +12,7 @@ from sutro_check.base import layout
 from sutro_check.data import mnist
 from sutro_check.errors import LearnerError, NotCheckedError, UnavailableError
 from sutro_check.run.limits import Allowance
+from sutro_check.submission import source
 from sutro_check.testing import a100
 from sutro_check.testing.entries import faults, gate, snapshot, suite, sutro
 from sutro_check.tracks import A100
@@ -58,10 +59,12 @@ def test_an_entry_that_keeps_its_warm_ups_model_fails_every_rule_of_learning(tmp
 
 
 def test_a_source_that_breaks_a_static_rule_is_not_run(tmp_path):
-    (path := tmp_path / "a.py").write_text("import zlib\nN = len([])\ndef f(x, y, q): 1\n")
-    result = gate(path, "--difficulty", 2)
+    """It is in a subfolder, and the command is given the folder above."""
+    code = b"import zlib\nN = len([])\ndef f(x, y, q): 1\n"
+    source.write({"d2/a.py": code, "d3/b.py": code}, tmp_path / "both")
+    result = gate(tmp_path / "both", "--difficulty", 2)
     message = "a.py:2: it calls len() at import: move it into a function"
-    assert faults(result) == {"source_passes_the_static_rules": message}
+    assert (result.name, faults(result)) == ("both/d2", {"source_passes_the_static_rules": message})
     assert result.a100.flags == ["can decode data: imports zlib"]
     assert not result.sandbox
 

@@ -16,7 +16,7 @@ from sutro_check import pull_request
 from sutro_check.base import layout
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.judge.result import Findings, Judgement, Result, Rule
-from sutro_check.pull_request import changed_folders, main, mentions_torch
+from sutro_check.pull_request import changed_folders, main, may_need_torch
 from sutro_check.submission import requirements, source
 from sutro_check.testing.entries import make_entry, run, sutro
 
@@ -147,7 +147,7 @@ def test_a_failing_entry_fails_the_job_and_the_summary_says_why(workspace):
 @pytest.mark.slow
 def test_an_entry_to_the_a100_track_is_judged_with_no_manifest(workspace):
     files = {
-        "a-d3-20270102/submission.py": b"import torch\nN = len([])\ndef f(x, y, q): 1\n",
+        "a-d3-20270102/submission.py": b"import lzma\nN = len([])\ndef f(x, y, q): 1\n",
         "a-d3-20270102/evidence/earlier/submission.py": b"",
         "a-d3-20270102/requirements.txt": b"not a requirement",
         "b/ladder_d4.py": b"",
@@ -189,7 +189,7 @@ def test_changed_entries_are_found_anywhere_and_so_are_folders_that_lack_a_manif
 )
 def test_torch_is_installed_only_for_entries_that_may_need_it(python, needed, tmp_path):
     source.write({"learner.py": b"from own import *", "own.py": python.encode()}, tmp_path)
-    assert mentions_torch(tmp_path) == needed
+    assert may_need_torch(tmp_path) == needed
 
 
 @pytest.mark.fast

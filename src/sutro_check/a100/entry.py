@@ -2,18 +2,19 @@
 
 import ast
 import functools
-import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from sutro_check.a100 import records, static
 from sutro_check.errors import InputError
-from sutro_check.tracks import TRACKS
+from sutro_check.tracks import ENERGY, TRACKS
 from sutro_check.tracks.a100 import BANDS_BP, ENTRY_FILE, difficulties_in, path_and_function
 
 _MOST_READ_BYTES = 1 << 20
+_NO_ENTRY = re.compile("verify.*|mnist|run_modal")
 _Value = TypeVar("_Value")
 
 
@@ -31,8 +32,7 @@ class Entry:
 
     @functools.cached_property
     def source_sha256(self) -> str:
-        """Of the exact bytes, as in upstream's records."""
-        return hashlib.sha256(self.source).hexdigest()
+        return records.sha256(self.source)
 
     def faults(self) -> list[str]:
         found = static.faults(self.source, self.function)
@@ -41,57 +41,69 @@ class Entry:
         return [fault.at(self.path.name) for fault in found]
 
     def stored(self) -> tuple[list[records.Stored], list[records.Stored]]:
-        """The records in evidence/ that speak for this entry, and the others.
+        """The stored records that speak for this entry, and the others.
 
         A folder may also keep runs of baselines, of earlier versions and of its other entries.
         """
         found = records.read(self.path.parent)
         siblings = {*map(_sha256, _sources_in(self.path.parent))} - {self.source_sha256}
-        hashes = {each.record.source_sha256 for each in found if each.record}
+        owns_the_folder = self.path.name == ENTRY_FILE or not siblings
+        scored = {r.source_sha256 for each in found if (r := each.record) and not r.is_ours}
 
         def speaks(stored: records.Stored) -> bool:
             if not (record := stored.record):
                 return stored.is_claim
-            if stored.is_claim or record.source_sha256 in siblings:
-                return record.source_sha256 not in siblings
+            is_a_siblings = record.source_sha256 in siblings
+            if stored.is_claim and not is_a_siblings:
+                return True
             if (record.function, record.band_bp) != (self.function, self.band_bp):
                 return False
-            # If no record is of this source, the file has changed since its official runs.
-            changed = self.source_sha256 not in hashes and not record.is_ours
-            return record.source_sha256 == self.source_sha256 or changed
+            if record.source_sha256 == self.source_sha256:
+                return True
+            # If the scorer never ran this source, its runs of another are all that the entry shows.
+            in_evidence = stored.name.startswith("evidence/") and not is_a_siblings
+            unscored = self.source_sha256 not in scored and not record.is_ours
+            return unscored and (in_evidence or owns_the_folder)
 
         return [*filter(speaks, found)], [each for each in found if not speaks(each)]
 
 
 def load(given: Path, difficulty: int | None = None) -> Entry:
     """`given` is a file or a folder, with or without `:FUNC`."""
-    path, function = path_and_function(given)
+    whole, function = path_and_function(given)
+    path, *others = separately(whole, difficulty)
+    if others:
+        names = ", ".join(part.name for part in (path, *others))
+        raise InputError(f"{whole} holds several entries, so name one: {names}")
     if path.is_dir():
-        path = _file_in(path, difficulty)
+        path = _file_in(path)
     source = _read(path)
     module = static.parse(source)
     functions = static.functions(module) if isinstance(module, ast.Module) else []
     called, asked = _scoring_call(module) if isinstance(module, ast.Module) else (set(), set())
 
     @functools.cache
-    def recorded() -> list[records.Record]:
-        digest = hashlib.sha256(source).hexdigest()
+    def recorded(of_this_source: bool) -> list[records.Record]:
         found = [stored.record for stored in records.read(path.parent) if stored.record]
-        return [record for record in found if record.source_sha256 == digest] or found
+        own = [record for record in found if record.source_sha256 == records.sha256(source)]
+        return own if of_this_source else own or found
+
+    def named_difficulties() -> Iterator[set[int]]:
+        yield difficulties_in(path.stem)
+        yield difficulties_in(path.parent.resolve().name)
+        yield _difficulties_of(recorded(True))
+        yield asked  # authors copy the main guard from an example, and may never run it
+        yield _difficulties_of(recorded(False))
 
     if functions and not function:
         function = _only(functions) or _only(called.intersection(functions))
-        function = function or _only({record.function for record in recorded()} & {*functions})
+        function = function or _only({r.function for r in recorded(False)} & {*functions})
         if not function:
             raise InputError(
                 f"{path.name} has {len(functions)} functions at its top level: name the entry's, "
                 f"as in {path}:{functions[-1]}"
             )
-    named = (difficulties_in(path.stem), difficulties_in(path.parent.resolve().name), asked)
-    difficulty = difficulty or next(filter(None, map(_only, named)), None)
-    difficulty = difficulty or _only(
-        {level for level, band in BANDS_BP.items() for r in recorded() if r.band_bp == band}
-    )
+    difficulty = difficulty or next(filter(None, map(_only, named_difficulties())), None)
     if difficulty not in BANDS_BP:
         raise InputError(
             f"the difficulty of {path.name} is not known: give --difficulty N, from 1 to 5, or put "
@@ -100,25 +112,37 @@ def load(given: Path, difficulty: int | None = None) -> Entry:
     return Entry(path, source, function, difficulty)
 
 
-def separately(given: Path) -> list[Path]:
-    """The entries of a folder that has a file, or a folder, for each of several difficulties.
+def separately(given: Path, difficulty: int | None = None) -> list[Path]:
+    """The entries in a folder that has several, or those of them that are of one difficulty.
 
-    Any other path is one entry.
+    They are its files and subfolders with a difficulty in their names, and its subfolders with a
+    submission.py. Any other path is one entry.
     """
     if not given.is_dir() or any((given / track.entry_file).exists() for track in TRACKS):
         return [given]
-    parts = [*_sources_in(given), *(path for path in sorted(given.iterdir()) if _sources_in(path))]
-    parts = [path for path in parts if difficulties_in(path.stem)]
-    return parts if len(parts) > 1 else [given]
+    sources = _sources_in(given)
+    folders = [path for path in sorted(given.iterdir()) if _is_an_entrys_folder(path)]
+    named = [path for path in (*sources, *folders) if difficulties_in(path.stem)]
+    if not folders and len(named) < 2:
+        return [given]
+    parts = sorted({*(named or sources), *folders})
+    if difficulty:
+        parts = [part for part in parts if difficulty in difficulties_in(part.stem)]
+    return parts or [given]
 
 
-def _file_in(folder: Path, difficulty: int | None) -> Path:
+def _is_an_entrys_folder(path: Path) -> bool:
+    if path.name == "evidence" or ENERGY.holds(path):
+        return False
+    return (path / ENTRY_FILE).exists() or bool(difficulties_in(path.stem) and _sources_in(path))
+
+
+def _file_in(folder: Path) -> Path:
     sources = _sources_in(folder)
     if found := _only(sources) or _only(path for path in sources if path.name == ENTRY_FILE):
         return found
-    levels = {difficulty} if difficulty else {*BANDS_BP}
     hashes = {stored.record.source_sha256 for stored in records.read(folder) if stored.record}
-    found = _only(path for path in sources if levels & difficulties_in(path.stem))
+    found = _only(path for path in sources if difficulties_in(path.stem))
     if found := found or _only(path for path in sources if _sha256(path) in hashes):
         return found
     names = ", ".join(path.name for path in sources) or "none"
@@ -128,9 +152,14 @@ def _file_in(folder: Path, difficulty: int | None) -> Path:
 
 
 def _sources_in(folder: Path) -> list[Path]:
-    """Many folders also hold a script that checks their records, which is no entry."""
+    """Less upstream's own scripts, and any script that checks the folder's records."""
     files = filter(Path.is_file, folder.glob("*.py"))
-    return sorted(path for path in files if not path.name.startswith("verify"))
+    return sorted(path for path in files if not _NO_ENTRY.fullmatch(path.stem))
+
+
+def _difficulties_of(found: Iterable[records.Record]) -> set[int]:
+    bands_bp = {record.band_bp for record in found}
+    return {difficulty for difficulty, band_bp in BANDS_BP.items() if band_bp in bands_bp}
 
 
 def _read(path: Path) -> bytes:
@@ -148,7 +177,7 @@ def _read(path: Path) -> bytes:
 
 def _sha256(path: Path) -> str | None:
     try:
-        return hashlib.sha256(_read(path)).hexdigest()
+        return records.sha256(_read(path))
     except InputError:
         return None
 

@@ -100,7 +100,7 @@ def timed_run(file: str, record: records.Record, here: bool = False) -> TimedRun
     passed = record.ranked_ms is not None and not record.problems
     return TimedRun(
         file=file,
-        origin="here" if here else "sutro-check" if record.is_ours else "official",
+        origin="here" if here else "official" if record.is_official else "unofficial",
         card=record.device[:100],
         sandboxed=record.sandboxed,
         correct=mnist.correct if mnist else 0,

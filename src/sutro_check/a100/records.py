@@ -4,6 +4,8 @@ A record has no signature, so this shows that it agrees with itself and with the
 run on a card can show that it is true.
 """
 
+import codecs
+import hashlib
 import importlib.metadata
 import itertools
 import math
@@ -22,7 +24,7 @@ from sutro_check.errors import InputError
 SCORER = "mnist-a100/1.2.0"
 OURS = "sutro-check"
 """Our records' versions start with this, and `report` keeps them in evidence/ under this name."""
-MAX_FILES, MAX_BYTES = 500, 16 << 20
+MAX_RECORDS, MAX_BYTES = 500, 16 << 20
 _FILE_NAME = re.compile(r"run-\d+\.json")
 
 
@@ -45,6 +47,15 @@ class Record(msgspec.Struct, frozen=True):
     @property
     def is_ours(self) -> bool:
         return self.version.startswith(f"{OURS}/")
+
+    @property
+    def is_the_scorers(self) -> bool:
+        return self.version.startswith(f"{SCORER} (")
+
+    @property
+    def is_official(self) -> bool:
+        """Whether it says that upstream's scorer made it, in its sandbox, on an A100."""
+        return self.is_the_scorers and self.sandboxed and self.device.startswith(windows.A100)
 
     @property
     def energy_mj(self) -> float | None:
@@ -75,38 +86,51 @@ class Stored:
 
     @property
     def is_claim(self) -> bool:
-        """Whether it lies where upstream keeps the runs that qualify an entry."""
-        return bool(re.fullmatch(r"official|evidence(/official|/reviewer[^/]*)?", self.folder))
+        """Whether it has the name and the place that upstream gives to an entry's official runs."""
+        place = re.fullmatch(r"official|evidence(/official|/reviewer[^/]*)?", self.folder)
+        return bool(place and _FILE_NAME.fullmatch(self.name.rpartition("/")[2]))
+
+    @property
+    def is_official(self) -> bool:
+        return self.is_claim or bool(self.record and self.record.is_official)
 
     @property
     def failure(self) -> str | None:
-        """Why the run did not pass, by its own account."""
+        """Why the scorer disqualified the entry, if it did."""
         if self.record and self.record.problems:
             return self.record.problems[0]
-        if self.returncode or not self.record or self.record.ranked_ms is None:
-            return f"the scorer exited with {self.returncode}, and gave no score"
-        return None
+        return "the scorer exited with 1" if self.returncode == 1 else None
+
+    @property
+    def has_verdict(self) -> bool:
+        """False if the scorer itself broke down, which says nothing about the entry."""
+        return bool(self.failure or (self.record and self.record.ranked_ms is not None))
 
 
 def read(folder: Path) -> list[Stored]:
-    """Each run-N.json in evidence/ or official/.
+    """The records that are kept with the sources in a folder. Copies of a run count once.
 
-    Authors also keep files of that name in formats of their own. Those are left out, but in a
-    folder of official runs they are an error.
+    Authors name them freely, and keep them among other JSON files, so they are known by their
+    content. In a folder of official runs, a run-N.json that is no record is an error.
     """
-    named = (*folder.glob("evidence/**/run-*.json"), *folder.glob("official/run-*.json"))
-    paths = sorted(path for path in named if _FILE_NAME.fullmatch(path.name))
-    if len(paths) > MAX_FILES:
-        raise InputError(f"evidence holds more than the limit of {MAX_FILES} records")
-    found = []
-    for path in paths:
-        name = path.relative_to(folder).as_posix()
+    # A subfolder with a source of its own is another entry, which keeps its own records.
+    below = [path for path in folder.glob("*/run-*.json") if not any(path.parent.glob("*.py"))]
+    always = ("*.json", "official/*.json", "evidence/**/*.json")
+    paths = {*below, *(path for pattern in always for path in folder.glob(pattern))}
+    unread = [Stored(path.relative_to(folder).as_posix(), 0, None) for path in paths]
+    found: dict[object, Stored] = {}
+    for each in sorted(unread, key=lambda each: (not each.is_claim, each.name)):
         try:
-            found.append(Stored(name, *_decode(path, folder)))
+            stored = Stored(each.name, *_decode(folder / each.name, folder))
         except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-            if Stored(name, 0, None).is_claim and path.parent.name != "evidence":
-                raise InputError(f"{name} is not a record of the scorer's: {error}") from None
-    return found
+            if each.is_claim and each.folder != "evidence":
+                raise InputError(f"{each.name} is not a record of the scorer's: {error}") from None
+            continue
+        record = stored.record
+        found.setdefault((record.source_sha256, *record.calls) if record else each.name, stored)
+        if len(found) > MAX_RECORDS:
+            raise InputError(f"the entry has more than the limit of {MAX_RECORDS} records")
+    return sorted(found.values(), key=lambda each: each.name)
 
 
 def _decode(path: Path, folder: Path) -> tuple[int, Record | None]:
@@ -114,7 +138,8 @@ def _decode(path: Path, folder: Path) -> tuple[int, Record | None]:
         raise ValueError("it is a special file, or a link out of the folder")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-    content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    content = msgspec.json.decode(text, type=dict[str, Any])
     if "returncode" in content:
         wrapped = msgspec.convert(content, _Wrapped)
         return wrapped.returncode, wrapped.record
@@ -138,22 +163,38 @@ def our_version(missing_sets: list[str]) -> str:
     return f"{OURS}/{release} (not an official run: the procedure of {SCORER}{lacking})"
 
 
-def mismatches(stored: Stored, source_sha256: str, function: str, band_bp: int) -> list[str]:
-    """How a record differs from one of a sandboxed run of this entry. The file may be renamed."""
+def mismatches(stored: Stored, source: bytes, function: str, band_bp: int) -> list[str]:
+    """How a record differs from one of a run of this entry. The file may have been renamed."""
     if not (record := stored.record):
         return []
-    official = record.version.startswith(f"{SCORER} (")
     found = {
-        f"its source has the SHA-256 {record.source_sha256:.12}…, and this file has "
-        f"{source_sha256:.12}…": record.source_sha256 != source_sha256,
         f"it ran {record.function:.80}(), not {function}()": record.function != function,
         f"its band is {record.band_bp} basis points, not {band_bp}": record.band_bp != band_bp,
         f"its version is {record.version!r:.80}, not {SCORER}": not (
-            official or (record.is_ours and not stored.is_claim)
+            record.is_the_scorers or (record.is_ours and not stored.is_claim)
         ),
         "it ran with no sandbox": stored.is_claim and not record.sandboxed,
+        f"it ran on {record.device!r:.80}, and not on an A100": (
+            stored.is_claim and bool(record.calls) and not record.device.startswith(windows.A100)
+        ),
     }
-    return [mismatch for mismatch, applies in found.items() if applies]
+    others = [mismatch for mismatch, applies in found.items() if applies]
+    return [*_other_source(record.source_sha256, source), *others]
+
+
+def _other_source(recorded_sha256: str, source: bytes) -> list[str]:
+    if recorded_sha256 == (own_sha256 := sha256(source)):
+        return []
+    text = f"its source has the SHA-256 {recorded_sha256:.12}…, and this file has {own_sha256:.12}…"
+    plain = source.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    if recorded_sha256 in map(sha256, (plain, plain.replace(b"\n", b"\r\n"))):
+        return [f"{text}, only because an editor or git changed its line ends or byte order mark"]
+    return [text]
+
+
+def sha256(source: bytes) -> str:
+    """Of the exact bytes, as the scorer takes it."""
+    return hashlib.sha256(source).hexdigest()
 
 
 def miscalculations(record: Record) -> list[str]:
@@ -197,7 +238,9 @@ def _energy_miscalculations(record: Record) -> list[str]:
     figures = windows.figures(readings.windows, card, record.band_bp, timed_ms)
     if figures["problems"]:
         return [f"it has an energy, but {problem}" for problem in figures["problems"]]
-    return _differences(record.energy, figures)
+    stated = record.energy.get("reference")
+    reference = _differences(stated if isinstance(stated, dict) else {}, figures["reference"])
+    return [*_differences(record.energy, figures), *reference]
 
 
 def _differences(stated: dict[str, Any], found: dict[str, Any]) -> list[str]:

@@ -16,6 +16,8 @@ from sutro_check.energy.readings import Count
 NAMES = ("idle 1", "reference", "idle 2", "control", "idle 3", "method", "idle 4")
 IDLE_S, REFERENCE_S, CONTROL_S, METHOD_S = 5, 5, 5, 20
 LEAST_CALLS = 3
+A100 = "NVIDIA A100"
+"""The name of every kind of A100 starts with this."""
 _LEAST_S = (IDLE_S, REFERENCE_S, IDLE_S, CONTROL_S, IDLE_S, METHOD_S, IDLE_S)
 
 
@@ -70,7 +72,7 @@ def figures(windows: Sequence[Window], card: str, band_bp: int, timed_ms: float)
     )
     teraops = 2 * reference.dim**3 * reference.matmuls / 1e12
     sensor = reference_j / teraops, teraops / reference.seconds
-    bands = (A100_J_PER_TERAOP, A100_TERAOPS_PER_S) if card.startswith("NVIDIA A100") else None
+    bands = (A100_J_PER_TERAOP, A100_TERAOPS_PER_S) if card.startswith(A100) else None
     method_mj, control_mj = 1000 * method_j / method.calls, 1000 * control_j / control.calls
     problems = [*_faults_of_the_card(windows, sensor, bands), *_unlike(method, band_bp, timed_ms)]
     if method_mj <= control_mj:

@@ -155,7 +155,7 @@ def _report_a100(
     entry, sample = load(given, a100.difficulty), None
     folder, out = entry.path.parent, out or entry.path.parent
     bundle.require_free(folder, out)
-    a100 = a100._replace(difficulty=entry.difficulty, records=out / "evidence" / OURS)
+    a100 = a100._replace(records=out / "evidence" / OURS)
     result = _judge([given], allowance, seeds_from, a100)[0].result
     if result.accuracy:
         with _unless_the_pilot_fails():
@@ -216,15 +216,18 @@ def _judge(
 
     if seeds_from is not None and not seeds_from.strip():
         raise InputError("--seeds-from is empty, and an author could know the seeds that gives")
-    folders = [*map(tracks.locate, given)]
-    if not a100.difficulty:
-        folders = [part for folder in folders for part in entry.separately(folder)]
+    parts = [(whole, part) for whole in given for part in entry.separately(whole, a100.difficulty)]
+    folders = [tracks.locate(part) for _, part in parts]
     # What the command leaves unclear about such an entry is bad usage, and no verdict.
     loaded = [entry.load(f, a100.difficulty) for f in folders if tracks.track_of(f) is tracks.A100]
     if any(a100) and not loaded:
         raise InputError("--difficulty, --runs and --records are for entries to the A100 track")
     with bars(folders) as shown:
-        return judge(folders, allowance, seeds_from, require_gpu, shown.update, a100._asdict())
+        judged = judge(folders, allowance, seeds_from, require_gpu, shown.update, a100._asdict())
+    for (whole, part), judgement in zip(parts, judged, strict=True):
+        if part != whole:  # many folders have a ladder_d3.py
+            judgement.result.name = f"{whole.resolve().name}/{part.name}"
+    return judged
 
 
 def _require_outside(folders: list[Path], *outputs: Path | None) -> None:
@@ -232,7 +235,8 @@ def _require_outside(folders: list[Path], *outputs: Path | None) -> None:
     from sutro_check.tracks.a100 import path_and_function
 
     for folder, output in itertools.product(folders, filter(None, outputs)):
-        if output.resolve().is_relative_to(path_and_function(locate(folder))[0].resolve()):
+        place, _ = path_and_function(folder if folder.is_dir() else locate(folder))
+        if output.resolve().is_relative_to(place.resolve()):
             raise InputError(f"{output} must be outside the entry's folder, or it would change it")
         if output.is_dir():
             raise InputError(f"{output} is a folder: give the name of a file")

@@ -96,8 +96,8 @@ class TimedRun(msgspec.Struct):
     """A run of the A100 track on a card, with its figures worked out from its record."""
 
     file: str
-    origin: Literal["here", "official", "sutro-check"]
-    """This session made it, or else the entry stores it and this is who it says made it."""
+    origin: Literal["here", "official", "unofficial"]
+    """Made in this session, or else stored. An official run is by upstream's scorer, on an A100."""
     card: str
     sandboxed: bool
     correct: int

@@ -1,7 +1,6 @@
 """Makes entries and records for the A100 track."""
 
 import functools
-import hashlib
 import json
 import os
 import textwrap
@@ -107,12 +106,14 @@ class Evidence:
     def add(self, ms: float = 10, edit: Callable[[Any], object] = bool) -> Path:
         """`edit` may change the file's JSON in place."""
         timed, taken = calls(ms), energy_windows(ms)
+        earlier = len([*self.folder.glob("**/*.json")])  # no two real runs have the same calls
+        timed[-1] = msgspec.structs.replace(timed[-1], correct=9_000 + earlier)
         figures = windows.figures(taken, CARD, 540, ms)
         record = records.Record(
             version=f"{records.SCORER} (a test's)",
             file="renamed.py",
             function="method",
-            source_sha256=hashlib.sha256((self.folder / "submission.py").read_bytes()).hexdigest(),
+            source_sha256=records.sha256((self.folder / "submission.py").read_bytes()),
             band_bp=540,
             sandboxed=True,
             holdout="kmnist",

@@ -10,6 +10,7 @@ from sutro_check.tracks.energy import ENERGY
 from sutro_check.tracks.track import Track
 
 ENTRY_FILE = "submission.py"
+_ENERGY_LEARNER = "learner.py"
 BANDS_BP = {1: 540, 2: 340, 3: 270, 4: 230, 5: 190}
 """For each difficulty, the most error that a run may have, in hundredths of a percent."""
 
@@ -41,10 +42,14 @@ def _holds(entry: Path) -> bool:
     path, _ = path_and_function(entry)
     if path.is_file():
         return path.suffix == ".py" and not ENERGY.holds(path.parent)
+    if (path / _ENERGY_LEARNER).exists() and not (path / ENTRY_FILE).exists():
+        return False  # it is for the energy track, and lacks its manifest
     sources = [*path.glob("*.py")]
     names = [path.resolve().name, *(source.stem for source in sources)]
     marked = (path / ENTRY_FILE).exists() or "mnist-a100" in path.resolve().parts[-3:]
-    has_records = any(path.glob("evidence/**/run-1.json"))
+    has_records = any(
+        any(path.glob(f"{place}/run-*.json")) for place in ("evidence/**", "official")
+    )
     return bool(sources) and (marked or has_records or any(map(difficulties_in, names)))
 
 
