@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import os
 import re
+import secrets
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -100,6 +101,15 @@ def _prepare(folder: Path, packages: Path) -> Rule | None:
     return None
 
 
+@contextlib.contextmanager
+def _no_workflow_commands() -> Iterator[None]:
+    """GitHub obeys some lines of a job's log, and a name in a table could be made into one."""
+    token = secrets.token_hex(16)
+    print(f"::stop-commands::{token}", flush=True)
+    yield
+    print(f"::{token}::", flush=True)
+
+
 def _matches(folder: Path, patterns: Sequence[str]) -> bool:
     return any(fnmatch.fnmatchcase(f"{folder}/", f"{each.rstrip('/')}/*") for each in patterns)
 
@@ -144,7 +154,8 @@ def main(
     for entry in (part for folder in folders for part in separately(checkout / folder)):
         results.append(_judged(entry, allowance, seeds_from, require_gpu))
         results[-1].folder = str(entry.relative_to(checkout))
-        show_judgement(results[-1])
+        with _no_workflow_commands():
+            show_judgement(results[-1])
     streams.write(summary_file, summary.render(results, skipped))
     waiting = [result for result in results if result.needs_gpu_job and not require_gpu]
     has_gpu = any("gpu" in result.implementations for result in results)

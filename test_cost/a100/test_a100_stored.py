@@ -80,10 +80,12 @@ def test_honest_records_hold_in_each_of_their_forms(tmp_path):
     evidence.add(edit=setting("ranked_ms", 10 + 1e-14))
     evidence.add(edit=setting("energy", {"mj_per_call": None, "reason": "no NVML"}))
     evidence.add(edit=setting("energy", "windows", 0, "contexts", None))
+    evidence.add(edit=setting("energy", "device", {}))  # authors strip out logs and cards' ids
+    evidence.add(edit=lambda document: document.pop("stderr"))
     bare = evidence.add(edit=lambda document: document["record"].pop("energy"))
     as_on_windows = {"encoding": "utf-8-sig", "newline": "\r\n"}
     bare.write_text(json.dumps(json.loads(bare.read_text())["record"], indent=1), **as_on_windows)
-    assert len(load(tmp_path).stored()[0]) == 5
+    assert len(load(tmp_path).stored()[0]) == 7
     assert findings(tmp_path) == []
 
 

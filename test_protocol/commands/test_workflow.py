@@ -168,6 +168,18 @@ def test_an_entry_to_the_a100_track_is_judged_with_no_manifest(workspace):
 
 
 @pytest.mark.fast
+def test_github_obeys_nothing_that_an_entry_puts_in_the_log(tmp_path, capsys):
+    source.write({"README.md": b""}, checkout := tmp_path / "entries")
+    commit(tmp_path)
+    source.write({"submissions/##[error]/notes.txt": b""}, checkout)
+    commit(tmp_path)
+    with pytest.raises(typer.Exit):
+        main(checkout, "HEAD^1", tmp_path / "summary", tmp_path / "output")
+    shown = capsys.readouterr().out
+    assert re.fullmatch(r"(?s)::stop-commands::(\w{32})\n.*##\[error\].*\n::\1::\n", shown)
+
+
+@pytest.mark.fast
 def test_changed_entries_are_found_anywhere_and_so_are_folders_that_lack_a_manifest(tmp_path):
     checkout = tmp_path / "entries"
     old = [f"{name}/{MANIFEST}" for name in ("a/kept", "a/bare", "a/gone", "a/same")]

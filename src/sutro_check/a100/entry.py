@@ -120,6 +120,8 @@ def separately(given: Path, difficulty: int | None = None) -> list[Path]:
     """
     if not given.is_dir() or any((given / track.entry_file).exists() for track in TRACKS):
         return [given]
+    if given.resolve().name == "submissions":  # only some of its entries would be recognised
+        return [given]
     sources = _sources_in(given)
     folders = [path for path in sorted(given.iterdir()) if _is_an_entrys_folder(path)]
     named = [path for path in (*sources, *folders) if difficulties_in(path.stem)]

@@ -63,12 +63,12 @@ class Record(msgspec.Struct, frozen=True):
         return figure
 
 
-class _Wrapped(msgspec.Struct):
+class _Wrapped(msgspec.Struct, kw_only=True):
     """What upstream's runner stores. Its scorer alone stores the bare record."""
 
     returncode: int
-    stdout: str
-    stderr: str
+    stdout: str = ""
+    stderr: str = ""
     record: Record | None
 
 
@@ -152,7 +152,7 @@ def write(record: Record, folder: Path) -> Path:
     paths = (folder / f"run-{number}.json" for number in itertools.count(1))
     path = next(path for path in paths if not path.exists())
     printed = "".join(f"{line}\n" for line in (record.version, record.summary, *record.problems))
-    wrapped = _Wrapped(int(bool(record.problems)), printed, "", record)
+    wrapped = _Wrapped(returncode=int(bool(record.problems)), stdout=printed, record=record)
     write_atomically(path, msgspec.json.format(msgspec.json.encode(wrapped), indent=1) + b"\n")
     return path
 
@@ -217,7 +217,7 @@ def miscalculations(record: Record) -> list[str]:
 
 
 class _Device(msgspec.Struct):
-    name: str | None
+    name: str | None = None
 
 
 class _Readings(msgspec.Struct):
