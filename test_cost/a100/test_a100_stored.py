@@ -7,7 +7,6 @@ import pytest
 
 from sutro_check.a100 import records
 from sutro_check.a100.entry import load
-from sutro_check.a100.fixtures import timed_run
 from sutro_check.errors import InputError
 from sutro_check.testing.a100 import Evidence, make_entry
 from sutro_check.testing.entries import faults, gate
@@ -164,13 +163,15 @@ def test_copies_of_a_run_count_once(tmp_path):
 
 
 @pytest.mark.fast
-@pytest.mark.parametrize("field", [("device", "NVIDIA L4"), ("sandboxed", False)])
+@pytest.mark.parametrize(
+    "field", [("device", "NVIDIA L4"), ("sandboxed", False), ("torch", "2.12.1")]
+)
 def test_a_run_on_the_authors_own_machine_is_not_official(field, tmp_path):
     evidence = Evidence(make_entry(tmp_path), "evidence/local")
     evidence.add(edit=setting(*field))
     evidence.add(edit=lambda document: document["record"].update([field], problems=["uneven"]))
     assert findings(tmp_path) == []
-    assert {timed_run("", s.record).origin for s in load(tmp_path).stored()[0]} == {"unofficial"}
+    assert [each.is_official for each in load(tmp_path).stored()[0]] == [False, False]
 
 
 @pytest.mark.fast
@@ -218,4 +219,4 @@ def test_a_run_in_which_the_scorer_broke_down_does_not_fail_the_entry(tmp_path):
     result, found = with_no_data(tmp_path, lambda run: run.update(returncode=2, record=None))
     assert "Make that run again" in found.pop("stored_official_runs_each_passed")
     assert (result.verdict, found) == ("incomplete", {})
-    assert [run.score_ms for run in result.a100.runs] == [10] * 2
+    assert [(run.origin, run.score_ms) for run in result.a100.runs] == [("official", 10)] * 2

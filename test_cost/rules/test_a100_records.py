@@ -30,7 +30,8 @@ def mismatches(stored, entry):
 def test_stored_records_are_of_this_entry(stored, a100_entry):
     """Each has this source's hash, function and band, and is of the run that it claims to be."""
     found = mismatches(stored, a100_entry)
-    assert not found, "\n".join([*found[:20], "Make the runs again, with this very file"])
+    advice = "Make the runs again with this very file, or move these records out of its folder"
+    assert not found, "\n".join([*found[:20], advice])
 
 
 def test_stored_figures_follow_from_their_readings(stored, a100_entry, a100_findings):
@@ -40,7 +41,9 @@ def test_stored_figures_follow_from_their_readings(stored, a100_entry, a100_find
     whole = [each for each in stored if each.record and each.has_verdict]
     found = [f"{e.name}: {fault}" for e in whole for fault in records.miscalculations(e.record)]
     assert not found, "\n".join(found[:20])
-    a100_findings.runs += [timed_run(each.name, each.record) for each in whole]
+    for each in whole:
+        origin = "official" if each.is_official else "unofficial"
+        a100_findings.runs.append(timed_run(each.name, each.record, origin))
 
 
 def test_stored_official_runs_each_passed(stored):

@@ -14,7 +14,7 @@ from sutro_check.base.files import cache_folder
 from sutro_check.data.draws import seeds_from
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.judge.plugin import Judge
-from sutro_check.judge.result import A100Findings, Findings, Result, TimedRun
+from sutro_check.judge.result import A100Findings, Findings, Origin, Result, TimedRun
 from sutro_check.tracks.a100 import ENTRY_FILE, path_and_function
 
 RUNS_ON_A_CARD = 3
@@ -86,21 +86,21 @@ def a100_runs(
             findings.longest_warm_up_s = max([findings.longest_warm_up_s, *run.warm_ups_s])
             if not isinstance(run.stopped, UnavailableError):
                 record = runs.record_of(run, caller, [*findings.missing_sets])
-                findings.runs.append(timed_run(str(_keep(record, keep_in)), record, here=True))
+                findings.runs.append(timed_run(str(_keep(record, keep_in)), record, "here"))
         if run.problems(entry.band_bp):
             break
     _note_accuracy(done[-1], result, findings, emulated=bool(caller.emulation))
     return done
 
 
-def timed_run(file: str, record: records.Record, here: bool = False) -> TimedRun:
+def timed_run(file: str, record: records.Record, origin: Origin) -> TimedRun:
     """A record whose figures have been checked, as the result holds it."""
     mnist, energy = scoring.accuracy(scoring.on_mnist(record.calls)), record.energy or {}
     reasons = energy.get("problems") or energy.get("reason") or ""
     passed = record.ranked_ms is not None and not record.problems
     return TimedRun(
         file=file,
-        origin="here" if here else "official" if record.is_official else "unofficial",
+        origin=origin,
         card=record.device[:100],
         sandboxed=record.sandboxed,
         correct=mnist.correct if mnist else 0,

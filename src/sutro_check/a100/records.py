@@ -22,6 +22,7 @@ from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
 
 SCORER = "mnist-a100/1.2.0"
+IMAGES_TORCH = "2.12.0+cu130"
 OURS = "sutro-check"
 """Our records' versions start with this, and `report` keeps them in evidence/ under this name."""
 MAX_RECORDS, MAX_BYTES = 500, 16 << 20
@@ -54,8 +55,9 @@ class Record(msgspec.Struct, frozen=True):
 
     @property
     def is_official(self) -> bool:
-        """Whether it says that upstream's scorer made it, in its sandbox, on an A100."""
-        return self.is_the_scorers and self.sandboxed and self.device.startswith(windows.A100)
+        """Whether it says that the scorer made it in its sandbox, on upstream's card and image."""
+        as_on_modal = self.device.startswith(windows.A100) and self.torch == IMAGES_TORCH
+        return self.is_the_scorers and self.sandboxed and as_on_modal
 
     @property
     def energy_mj(self) -> float | None:

@@ -92,12 +92,15 @@ class Evidence(msgspec.Struct):
     software: dict[str, str]
 
 
+Origin = Literal["here", "official", "unofficial"]
+"""A run was made in this session, or else the entry stores it, as an official one or not."""
+
+
 class TimedRun(msgspec.Struct):
     """A run of the A100 track on a card, with its figures worked out from its record."""
 
     file: str
-    origin: Literal["here", "official", "unofficial"]
-    """Made in this session, or else stored. An official run is by upstream's scorer, on an A100."""
+    origin: Origin
     card: str
     sandboxed: bool
     correct: int

@@ -118,6 +118,7 @@ class Evidence:
             sandboxed=True,
             holdout="kmnist",
             device=CARD,
+            torch=records.IMAGES_TORCH,
             calls=timed,
             ranked_ms=scoring.score_ms(timed),
             energy={**figures, "device": {"name": CARD}, "windows": taken},
