@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sutro_check.base import layout
+from sutro_check.data.draws import draw
 from sutro_check.testing.entries import (
     SEEDS,
     faults,
@@ -20,6 +21,7 @@ from sutro_check.testing.entries import (
     suite,
     sutro,
 )
+from sutro_check.tiers import SMALL
 
 pytestmark = pytest.mark.slow
 
@@ -95,11 +97,10 @@ def reference(x, y, q):
 
 
 def test_pilot_gives_the_margin_and_the_chance_and_avoids_the_declared_seeds(tmp_path):
-    learner = """
-from sutro_check.data.draws import draw
-from sutro_check.tiers import SMALL
+    declared = [draw(SMALL, seed).train_labels[:20].tolist() for seed in range(1, 12)]
+    learner = f"""
 def reference(x, y, q):
-    assert not any(np.array_equal(x, draw(SMALL, seed).inputs[0]) for seed in range(1, 12))
+    assert y[:20].tolist() not in {declared}
     return honest(x, y, q)
 """
     entry = make_entry(tmp_path / "entry", learner, seeds=[*range(1, 12)])
@@ -143,7 +144,7 @@ def test_neither_optimised_python_nor_an_ascii_terminal_changes_a_verdict(tmp_pa
     entry = frozen(make_entry(tmp_path / "e", "def reference(x, y, q): return [0] * len(q)"))
     env = {"PYTHONOPTIMIZE": 1, "PYTHONIOENCODING": "ascii"}
     assert "rerun_meets_the_target[reference]" in faults(gate(entry, env=env))
-    assert "Verdict    fail" in sutro("gate", entry, env=env).stdout
+    assert re.search("Verdict +fail", sutro("gate", entry, env=env).stdout)
 
 
 def test_help_imports_nothing_heavy():
