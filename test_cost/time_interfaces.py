@@ -1,11 +1,10 @@
 """Times each interface that users call, and prints the table in docs/performance.md.
 
-Cold is a first run with an empty cache folder; warm is the better of the next two. Arguments, if
-any, pick the rows whose names hold them.
+Cold is a first run with an empty cache folder; warm is the next run. Arguments, if any, pick the
+rows whose names hold them.
 """
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -15,8 +14,12 @@ from pathlib import Path
 
 from sutro_check import gridmodel
 from sutro_check.base import layout
-from sutro_check.testing.entries import SEEDS, frozen, sutro
+from sutro_check.gridmodel.learners import mlp
+from sutro_check.submission import source
+from sutro_check.testing.entries import frozen, make_entry, sutro
 from sutro_check.testing.grid_programs import matrix_sum
+from sutro_check.testing.published import H32
+from sutro_check.tiers import SMALL
 
 ROOT = layout.suite_folder()
 UPSTREAM = {"h32-mlp": "small", "qda": "small", "pca-qda": "medium"}
@@ -32,19 +35,25 @@ def rows():
     """Pairs of a name and a shell command."""
     yield "`--help`", "sutro-check --help"
     yield "`new`", "rm -rf fresh; sutro-check new fresh"
-    yield "`pilot`, the template, 440 draws", "sutro-check pilot template"
+    yield "`pilot`, the template, 110 draws", "sutro-check pilot template --draws 110"
+    yield (
+        "`pilot --set`, the template, 3 values on 22 draws",
+        "sutro-check pilot template --draws 22 --set variance_floor=1e-5,1e-4,1e-3",
+    )
     yield "`pilot h32-mlp --draws 11`", "sutro-check pilot h32-mlp --draws 11"
-    yield "`pilot h32-mlp --draws 110`", "sutro-check pilot h32-mlp --draws 110"
     yield "`freeze`, the template", "sutro-check freeze template --again"
-    yield "`freeze`, MLP of width 320", "sutro-check freeze wide --again"
-    yield "`gate`, the template", "sutro-check gate many/0"
+    yield "`gate`, the template", "sutro-check gate template"
+    yield "`gate`, a NumPy reference alone", "sutro-check gate many/0"
+    yield "`gate`, 10 of those", "sutro-check gate many/*"
+    yield "`gate h32-mlp`, without torch", "PYTHONPATH=$PWD/no-torch sutro-check gate h32-mlp"
     for name in layout.shipped_entries():
         yield f"`gate {name}`", f"sutro-check gate {name}"
-    yield "`gate`, MLP of width 320", "sutro-check gate wide"
-    yield "`gate`, MLP with batches of 2", "sutro-check gate small-batch"
-    yield "`gate`, 50 entries", "sutro-check gate many/*"
-    yield "`report h32-mlp --draws 11`", "sutro-check report h32-mlp --draws 11 --out report"
-    yield "`board`, the shipped entries", f"sutro-check board {' '.join(layout.shipped_entries())}"
+    yield "`report`, the template", "sutro-check report template --draws 11 --out report"
+    yield "`board`, the template and `lean-qda`", "sutro-check board template lean-qda"
+    yield "A100 track: `pilot`, the template", "sutro-check pilot mine-d1 --draws 11"
+    yield "A100 track: `gate`, the template", "sutro-check gate mine-d1"
+    for name in ("lean-qda", "lean-98"):
+        yield f"`grid score {name}`, which traces it", f"sutro-check grid score {name}"
     for name, tier in UPSTREAM.items() if "SUTRO_PROGRAMS_DIR" in os.environ else ():
         file, what = f'"$SUTRO_PROGRAMS_DIR"/{name}.spatial.json.gz', f"upstream's {name}"
         yield f"`grid score`, {what}", f"sutro-check grid score {file}"
@@ -64,19 +73,14 @@ def rows():
 def prepare(folder):
     sutro("new", folder / "template")
     frozen(folder / "template")
-    for number in range(50):
-        shutil.copytree(folder / "template", folder / "many" / str(number))
-    for name, params in {
-        "wide": {"width": 320, "learning_rate": 0.05},
-        "small-batch": {"batch": 2, "learning_rate": 0.02},
-    }.items():
-        sutro("new", folder / name, "--from", "h32-mlp")
-        path = folder / name / "submission.toml"
-        for key, value in {**params, "seeds": SEEDS}.items():
-            path.write_text(re.sub(rf"(?m)^{key} = .*", f"{key} = {value}", path.read_text()))
-        frozen(folder / name)
-    sutro("report", "h32-mlp", "--draws", 1, "--out", folder / "h32")
-    shutil.copy(folder / "h32/program.spatial.json", folder / "h32.json")
+    frozen(make_entry(folder / "many/0"))
+    for number in range(1, 10):
+        shutil.copytree(folder / "many/0", folder / "many" / str(number))
+    sutro("new", folder / "mine-d1", "--difficulty", 1)
+    source.write(
+        {"sitecustomize.py": b"import sys; sys.modules['torch'] = None"}, folder / "no-torch"
+    )
+    (folder / "h32.json").write_bytes(gridmodel.dumps(mlp.program(SMALL, H32)))
     for millions, side in ((30, 3_163), (300, 10_000)):
         (folder / f"{millions}.json").write_bytes(gridmodel.dumps(matrix_sum(side)))
 
@@ -98,5 +102,5 @@ if __name__ == "__main__":
         for name, command in rows():
             if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
                 cache = tempfile.mkdtemp(dir=scratch)
-                cold, *warm = (seconds(command, scratch, cache) for _ in range(3))
-                print(f"| {name} | {cold:.1f} | {min(warm):.1f} |", flush=True)
+                cold, warm = (seconds(command, scratch, cache) for _ in range(2))
+                print(f"| {name} | {cold:.1f} | {warm:.1f} |", flush=True)
