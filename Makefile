@@ -8,9 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 run: .venv/.core
 	$(BIN)/sutro-check gate submissions/h32-mlp
 
-## Every test that needs no GPU.
+## Every test that needs no GPU. Each benchmark runs once, untimed.
 test: .venv/.dev
-	$(BIN)/pytest -m "not gpu" --benchmark-columns=min,rounds
+	$(BIN)/pytest -m "not gpu" --benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

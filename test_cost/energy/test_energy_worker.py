@@ -172,8 +172,8 @@ def test_measure_keeps_the_raw_readings_whether_they_count_or_not(tmp_path, monk
     board.sensor_scale = 0.5
     code, out, _ = command("measure", folder)
     assert code == 1
-    assert f"Measured   invalid measurement on {A100}: the sensor reads" in out
-    assert "All runs   3," in out
+    assert f"Measured     invalid measurement on {A100}: the sensor reads" in out
+    assert "All runs     3," in out
     first, second = store.read(folder)
     assert first.record.source_sha256 == load(folder).source_sha256
     assert len(second.record.timing.trials.timed) == 3

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from sutro_check import standin
 from sutro_check.base import layout
 from sutro_check.data.draws import draw
 from sutro_check.testing.entries import (
@@ -35,6 +36,16 @@ def mlp_entry(folder, **changes):
     return folder
 
 
+def gate_with_one_gpu_run(folder):
+    """A whole gate of an emulated kernel is slow, so `gpu` has only the quick rules."""
+    done = suite("-m", "fast", "-k", "gpu", f"--submission={folder}")
+    assert done.returncode == 0, done.stdout
+    learner, manifest = folder / "learner.py", folder / "submission.toml"
+    learner.write_text(f"{learner.read_text()}\ndel gpu\n")
+    manifest.write_text(manifest.read_text().replace('gpu = "bits"', ""))
+    return gate(frozen(folder))
+
+
 def test_the_gate_prints_the_h32_figures_and_writes_each_view(tmp_path):
     views = ("--json", "a.json", "--junit", "a.xml", "--summary", "a.md")
     done = sutro("gate", "h32-mlp", *views, cwd=tmp_path)
@@ -52,14 +63,17 @@ def test_the_gate_prints_the_h32_figures_and_writes_each_view(tmp_path):
         "w1",
         "w2",
     ]
+    ran = [found for found in result["implementations"].values() if found["accuracy"]]
+    assert [(found["observed"], found["accuracy"]["correct"]) for found in ran] == [
+        ("bits", 7_375)
+    ] * (2 if standin.why_not() else 3)
     assert len(ElementTree.parse(tmp_path / "a.xml").findall(".//testcase")) == len(result["rules"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "a.md", "a.xml"]
 
 
 def test_another_mlp_needs_only_other_params(tmp_path):
-    result = gate(
-        frozen(mlp_entry(tmp_path / "mlp", width=21, epochs=200, batch=8, learning_rate=0.1))
-    )
+    changes = {"width": 21, "epochs": 200, "batch": 8, "learning_rate": 0.1}
+    result = gate_with_one_gpu_run(mlp_entry(tmp_path / "mlp", **changes))
     assert (result.verdict, result.implementations["grid"].observed) == ("pass", "bits")
 
 
@@ -74,7 +88,7 @@ def test_an_illegal_param_gets_one_line(tmp_path):
 
 def test_the_mlp_runs_on_the_medium_tier_by_its_manifest_alone(mnist_folder, tmp_path):
     changes = {"tier": "medium", "accuracy_target": 88, "epochs": 10, "learning_rate": 0.05}
-    result = gate(frozen(mlp_entry(tmp_path / "mlp", **changes)))
+    result = gate_with_one_gpu_run(mlp_entry(tmp_path / "mlp", **changes))
     assert faults(result) == {}
     assert (result.accuracy.total, result.implementations["grid"].observed) == (110_000, "bits")
 

@@ -32,6 +32,7 @@ from sutro_check.testing.entries import (
     workers_using,
 )
 from sutro_check.tiers import SMALL
+from sutro_check.tracks import ENERGY
 
 pytestmark = pytest.mark.slow
 
@@ -130,7 +131,7 @@ def test_a_job_that_starts_as_its_worker_closes_leaves_no_file(tmp_path, temp, m
 def test_a_suite_that_cannot_start_says_why(tmp_path, monkeypatch):
     broken = {
         "pytest.ini": (layout.suite_folder() / "pytest.ini").read_bytes(),
-        "test_protocol/rules/test_broken.py": b"import no_such_module",
+        **dict.fromkeys(ENERGY.stages, b"import no_such_module"),
     }
     source.write(broken, tmp_path / "suite")
     monkeypatch.setattr(layout, "suite_folder", lambda: tmp_path / "suite")

@@ -131,6 +131,8 @@ class Judge:
                     f"`pytest -m gpu` would miss {item.nodeid}: its file must use pytest.mark.gpu "
                     "or on_both by name"
                 )
+            if item.config.pluginmanager.has_plugin("xdist"):
+                item.add_marker(pytest.mark.xdist_group(_sharers(item)))
         yield  # pytest applies -m and -k here
         self._checks = {item: check for item in items if (check := self._as_check(item))}
         items.sort(key=self._position)
@@ -204,7 +206,8 @@ class Judge:
         for check in self._checks.values():
             if self.chosen and check.rule.outcome == "incomplete":
                 return f"incomplete: {check.rule.message}"
-        if not all(item.get_closest_marker("gpu") for item in session.items):
+        # Under xdist, the process that reports has no items of its own.
+        if {bool(item.get_closest_marker("gpu")) for item in session.items} != {True}:
             return None
         if card.why_no_card():
             return f"no GPU test could run: {card.why_no_card()}"
@@ -219,6 +222,13 @@ class Judge:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._complaint:
             terminalreporter.write_line(self._complaint, red=True)
+
+
+def _sharers(item: pytest.Item) -> str:
+    """Names the tests that share this one's fixtures, so that xdist keeps them in one process."""
+    params = getattr(getattr(item, "callspec", None), "params", {})
+    folder = params.get("folder") if item.path.match(layout.RULE_FILES) else None
+    return folder.name if isinstance(folder, Path) else item.path.stem
 
 
 @functools.cache
