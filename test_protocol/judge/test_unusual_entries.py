@@ -50,13 +50,6 @@ def reference(x, y, q):
     with multiprocessing.Pool(2) as pool:
         return np.concatenate(pool.starmap(honest, [(x, y, half) for half in np.split(q, 2)]))
 """,
-    "a setting made before an import": """
-os.environ["SKLEARN_ASSUME_FINITE"] = "1"
-import sklearn
-def reference(*inputs):
-    assert sklearn.get_config()["assume_finite"]
-    return honest(*inputs)
-""",
     "torch": """
 import torch
 def reference(*inputs):

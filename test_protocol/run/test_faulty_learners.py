@@ -154,6 +154,13 @@ def test_a_missing_module_is_named_and_leaves_the_verdict_incomplete(tmp_path):
     assert (done.returncode, "'rare_package'" in done.stdout) == (1, True)
 
 
+def test_a_worker_that_cannot_set_itself_up_is_not_the_entrys_fault(tmp_path):
+    broken = b"import faulthandler; faulthandler.register = None"
+    source.write({"sitecustomize.py": broken}, tmp_path / "site")
+    done = sutro("freeze", make_entry(tmp_path / "entry"), env={"PYTHONPATH": tmp_path / "site"})
+    assert (done.returncode, "could not be started" in done.stderr) == (3, True), done.stderr
+
+
 def test_a_learner_cannot_excuse_itself_from_a_rule(tmp_path):
     learner = """
 from sutro_check.errors import NotCheckedError

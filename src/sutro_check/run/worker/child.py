@@ -54,14 +54,12 @@ class Learner:
 def serve(request: Fork, judge: socket.socket) -> None:
     """Answer calls until the keeper ends this process."""
     folder = Path(request.folder)
-    if request.packages:
-        sys.path.insert(0, request.packages)
-        paths = [request.packages, os.environ["PYTHONPATH"]]
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    _move_into(folder)
-    _reseed()
-    faulthandler.enable()
-    faulthandler.register(DUMP_SIGNAL)
+    try:
+        _set_up(request, folder)
+    except Exception as error:  # none of the entry's code has run yet
+        wire.receive(judge, Call)
+        wire.send(judge, Reply("machine", f"could not be started: {error!r}", []))
+        return
     learner, own_id = Learner(request.tier, request.params), os.getpid()
     imports = preload.Imports(folder / "source", request.packages)
     while True:
@@ -76,6 +74,17 @@ def serve(request: Fork, judge: socket.socket) -> None:
         judge.sendall(reply)
 
 
+def _set_up(request: Fork, folder: Path) -> None:
+    if request.packages:
+        sys.path.insert(0, request.packages)
+        paths = [request.packages, os.environ["PYTHONPATH"]]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    _move_into(folder)
+    _reseed()
+    faulthandler.enable()
+    faulthandler.register(DUMP_SIGNAL)
+
+
 def _move_into(folder: Path) -> None:
     os.chdir(folder / "work")
     os.environ.update(caches.variables(folder), HOME=str(folder / "home"))
@@ -87,10 +96,10 @@ def _move_into(folder: Path) -> None:
 
 def _reseed() -> None:
     """A fork inherits a preloaded library's random state, where a fresh process has its own."""
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
 
 
 def _failure(error: BaseException, folder: Path) -> tuple[Fault, str]:
