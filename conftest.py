@@ -117,7 +117,7 @@ def implementation(request, judge, runner, result):
         result.implementations.setdefault(each, Findings(runner.submission.manifest.claim(each)))
     small = runner.tier.side == SMALL.side
     if not judge.chosen and request.node.get_closest_marker("fast"):
-        if request.config.option.markexpr == "fast" and (name == "gpu" or not small):
+        if request.config.option.markexpr == "fast" and (name != "reference" or not small):
             skip("not applicable", "for a shipped entry, `-m fast` leaves this to the full run")
         if not small:
             request.getfixturevalue("mnist_folder")  # it downloads nothing unasked
