@@ -15,8 +15,7 @@ from pathlib import Path
 from sutro_check import gridmodel
 from sutro_check.base import layout
 from sutro_check.gridmodel.learners import mlp
-from sutro_check.submission import source
-from sutro_check.testing.entries import frozen, make_entry, sutro
+from sutro_check.testing.entries import frozen, make_entry, sutro, without_torch
 from sutro_check.testing.grid_programs import matrix_sum
 from sutro_check.testing.published import H32
 from sutro_check.tiers import SMALL
@@ -77,9 +76,7 @@ def prepare(folder):
     for number in range(1, 10):
         shutil.copytree(folder / "many/0", folder / "many" / str(number))
     sutro("new", folder / "mine-d1", "--difficulty", 1)
-    source.write(
-        {"sitecustomize.py": b"import sys; sys.modules['torch'] = None"}, folder / "no-torch"
-    )
+    without_torch(folder)
     (folder / "h32.json").write_bytes(gridmodel.dumps(mlp.program(SMALL, H32)))
     for millions, side in ((30, 3_163), (300, 10_000)):
         (folder / f"{millions}.json").write_bytes(gridmodel.dumps(matrix_sum(side)))

@@ -17,7 +17,7 @@ from sutro_check.judge.result import Grid, Judgement, Result
 from sutro_check.reference.mlp.params import Mlp
 from sutro_check.submission import report_files, source
 from sutro_check.submission.folder import load
-from sutro_check.testing.entries import frozen, gate, make_entry, snapshot, sutro
+from sutro_check.testing.entries import frozen, gate, make_entry, snapshot, sutro, without_torch
 from sutro_check.tiers import SMALL
 from sutro_check.views import bundle
 
@@ -37,7 +37,7 @@ def test_a_report_in_the_entry_makes_the_whole_pull_request(tmp_path):
     shutil.copytree(layout.shipped_entries()["qda"], entry)
     (entry / "README.md").write_text(METHOD)
     before, source_sha256 = snapshot(entry), load(entry).source_sha256
-    done = sutro("report", entry, "--draws", 11)
+    done = sutro("report", entry, "--draws", 11, env=without_torch(tmp_path))
     assert done.returncode == 0, done.stderr
     assert before.items() <= snapshot(entry).items()
     assert load(entry).source_sha256 == source_sha256

@@ -3,7 +3,6 @@
 import os
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,10 +11,8 @@ import pytest
 from sutro_check.base import layout
 from sutro_check.evidence import chain
 from sutro_check.run.limits import Allowance
-from sutro_check.run.runner import Runner
 from sutro_check.submission import manifest
-from sutro_check.submission.folder import load
-from sutro_check.testing.entries import frozen, gate, sutro
+from sutro_check.testing.entries import frozen, gate, run, sutro, without_torch
 from sutro_check.tiers import TIERS
 
 ROOT = layout.suite_folder()
@@ -68,19 +65,21 @@ def test_the_example_manifest_is_valid():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", layout.shipped_entries())
-def test_the_readme_has_each_entrys_count_and_price(name):
-    """An entry that a pull request has just added has no row yet."""
-    row = re.search(rf"(?m)^\| \[{re.escape(name)}\].*", text("README.md").replace("*", ""))
-    if not row:
-        pytest.skip(f"README.md does not list {name}")
-    folder = layout.shipped_entries()[name]
+@pytest.mark.parametrize(
+    "folder",
+    layout.shipped_entries().values(),
+    ids=lambda f: f.name,
+    indirect=True,
+    scope="session",
+)
+def test_the_readme_has_each_entrys_count_and_price(folder, runner):
+    """It shares its runner with the entry's rules, so no program is built again."""
+    row = re.search(rf"(?m)^\| \[{folder.name}\].*", text("README.md").replace("*", ""))
     figures = f"| {chain.read(folder)[-1].record('accuracy').accuracy.correct:,} | "
-    with Runner(load(folder), Allowance()) as runner:
-        if "grid" in runner.implementations():
-            price = runner.grid.score()
-            assert runner.grid.program().form == "parallel" or not price.upstream_refusal
-            figures += f"{runner.grid.program().form} | {price.energy_fj:,} | {price.cycles:,} |"
+    if "grid" in runner.implementations():
+        form, price = runner.grid.program().form, runner.grid.score()
+        assert form == "parallel" or not price.upstream_refusal
+        figures += f"{form} | {price.energy_fj:,} | {price.cycles:,} |"
     assert figures in row[0]
 
 
@@ -89,10 +88,8 @@ def test_the_readme_has_each_entrys_count_and_price(name):
 def test_an_authors_commands_run_as_written(page, index, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = ["bash", "-e", "-c", blocks(page, "sh")[index]]
-    done = subprocess.run(
-        script, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True
-    )
-    assert done.returncode == 0, done.stderr.decode()
+    done = run(script, tmp_path, {"PATH": path, **without_torch(tmp_path)})
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.slow

@@ -9,7 +9,6 @@ import re
 import sys
 from collections.abc import Generator
 from pathlib import Path
-from typing import cast
 
 import pytest
 
@@ -132,7 +131,10 @@ class Judge:
                     "or on_both by name"
                 )
             if item.config.pluginmanager.has_plugin("xdist"):
-                item.add_marker(pytest.mark.xdist_group(_sharers(item)))
+                # Tests that share an entry's runs, or a file's fixtures, stay in one process.
+                entry = self._entry_of(item)
+                group = entry.folder.name if entry else item.path.stem
+                item.add_marker(pytest.mark.xdist_group(group))
         yield  # pytest applies -m and -k here
         self._checks = {item: check for item in items if (check := self._as_check(item))}
         items.sort(key=self._position)
@@ -141,6 +143,11 @@ class Judge:
 
     def _judged_by(self, rule_file: Path) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.stage_of(rule_file) is not None]
+
+    def _entry_of(self, item: pytest.Item) -> Entry | None:
+        """The entry that the test's `folder` parameter names, if it has one."""
+        folder = getattr(getattr(item, "callspec", None), "params", {}).get("folder")
+        return self.entries.get(folder) if isinstance(folder, Path) else None
 
     def _as_check(self, item: pytest.Item) -> Check | None:
         """None for a test of the suite itself."""
@@ -160,9 +167,10 @@ class Judge:
         The suite's own tests come first. Those that use a card come last instead, as they open
         CUDA in this process, and that would spoil a rule's measurement.
         """
-        if check := self._checks.get(item):
-            stage = cast(int, check.entry.stage_of(item.path))
-            return list(self.entries).index(check.entry.folder), stage
+        if entry := self._entry_of(item):
+            stage = entry.stage_of(item.path)
+            last = len(entry.track.stages)  # for a test of the suite that uses the entry's runs
+            return list(self.entries).index(entry.folder), last if stage is None else stage
         return len(self.entries) if item.get_closest_marker("gpu") else -1, 0
 
     # Running
@@ -222,13 +230,6 @@ class Judge:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._complaint:
             terminalreporter.write_line(self._complaint, red=True)
-
-
-def _sharers(item: pytest.Item) -> str:
-    """Names the tests that share this one's fixtures, so that xdist keeps them in one process."""
-    params = getattr(getattr(item, "callspec", None), "params", {})
-    folder = params.get("folder") if item.path.match(layout.RULE_FILES) else None
-    return folder.name if isinstance(folder, Path) else item.path.stem
 
 
 @functools.cache

@@ -36,6 +36,13 @@ def make_entry(
     return folder
 
 
+def without_torch(scratch: Path) -> dict[str, str]:
+    """Environment variables that hide torch, so that no `gpu` is emulated."""
+    hook = {"sitecustomize.py": b"import sys; sys.modules['torch'] = None"}
+    source.write(hook, scratch / "no-torch")
+    return {"PYTHONPATH": str(scratch / "no-torch")}
+
+
 def command(*arguments: object) -> list[str]:
     return [sys.executable, "-P", "-m", "sutro_check", *map(str, arguments)]
 
