@@ -154,12 +154,12 @@ class Judge:
         if not (isinstance(item, pytest.Function) and item.path.match(layout.RULE_FILES)):
             return None
         params, name = item.callspec.params, item.originalname.removeprefix("test_")
-        if not isinstance(folder := params["folder"], Path):
+        if not (entry := self._entry_of(item)):
             return None  # the file was named on the command line, and is of another track
         rule_id = f"{name}[{params['implementation']}]" if "implementation" in params else name
         area = item.path.parents[1].name.removeprefix("test_")
         rule = Rule(rule_id, "incomplete", "it did not run", area)
-        return Check(self.entries[folder], rule, item.function.__doc__.partition("\n")[0])
+        return Check(entry, rule, item.function.__doc__.partition("\n")[0])
 
     def _position(self, item: pytest.Item) -> tuple[int, int]:
         """Rules run one entry at a time, so that its runs are shared, and then by stage.

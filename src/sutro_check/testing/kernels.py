@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from sutro_check.base.arrays import Floats
 from sutro_check.data.draws import Inputs
 from sutro_check.kernels.plan import Launch, Plan, Repeat
 from sutro_check.tiers import CLASSES, Tier
@@ -21,19 +20,6 @@ def random_inputs(tier: Tier, seed: int = 0) -> Inputs:
         for rows in (tier.train_rows, tier.test_rows)
     )
     return Inputs(train, generator.integers(0, CLASSES, tier.train_rows), test)
-
-
-def sparse_inputs(tier: Tier, seed: int) -> Inputs:
-    """Scattered ink, which sends samples past both ends of a row; blank images; no class 7."""
-    generator = np.random.default_rng(seed)
-
-    def images(rows: int) -> Floats:
-        shape = (rows, 1, tier.side, tier.side)
-        inked = generator.random(shape) < generator.choice([0, 0.05, 0.3, 1], (rows, 1, 1, 1))
-        return generator.random(shape, np.float32) * inked
-
-    labels = generator.choice([0, 1, 2, 3, 4, 5, 6, 8, 9], tier.train_rows)
-    return Inputs(images(tier.train_rows), labels, images(tier.test_rows))
 
 
 def with_fusion(plan: Plan) -> Plan:

@@ -8,7 +8,7 @@ from sutro_check.base.accuracy import Accuracy
 from sutro_check.judge.pilot import Pilot
 from sutro_check.judge.result import Findings
 from sutro_check.views import facts, terminal
-from sutro_check.views.text import DASH, lines
+from sutro_check.views.text import DASH, lines, quoted
 
 
 def show(pilot: Pilot) -> None:
@@ -32,7 +32,7 @@ def show(pilot: Pilot) -> None:
         n: f"not checked: {f.unchecked}" for n, f in result.implementations.items() if f.unchecked
     }
     for name, problem in (unchecked | pilot.problems).items():
-        out.print("\n".join([name, *(f"  │ {line}" for line in lines(problem))]))
+        out.print(f"{name}\n{quoted(problem)}")
 
 
 def show_side_by_side(pilots: Mapping[str, Pilot]) -> None:
@@ -60,8 +60,7 @@ def show_side_by_side(pilots: Mapping[str, Pilot]) -> None:
     out.print(f"Each ran on the same {draws:,} pilot draws. A difference has its standard error.")
     for setting, pilot in pilots.items():
         for name, problem in pilot.problems.items():
-            said = [*lines(f"{name}, with {setting}"), *(f"  │ {line}" for line in lines(problem))]
-            out.print("\n".join(said))
+            out.print("\n".join([*lines(f"{name}, with {setting}"), quoted(problem)]))
 
 
 def _row(name: str, findings: Findings) -> list[str]:

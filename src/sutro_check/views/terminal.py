@@ -7,7 +7,7 @@ from rich.text import Text
 
 from sutro_check.judge.result import Gpu, Result
 from sutro_check.views import facts, sheets
-from sutro_check.views.text import Table, lines, printable
+from sutro_check.views.text import Table, printable, quoted
 
 LABEL_WIDTH = 13
 _COLOURS = {"pass": "green", "fail": "red", "failed": "red", "incomplete": "yellow"}
@@ -34,8 +34,7 @@ def show_judgement(result: Result) -> None:
         out.print(
             Text.assemble("\n", (rule.outcome, f"bold {_COLOURS[rule.outcome]}"), f" {rule.id}")
         )
-        # The bar keeps a learner's words from starting a line, where CI would obey them.
-        out.print("\n".join(f"  │ {line}" for line in lines(rule.message)))
+        out.print(quoted(rule.message))
     style = f"bold {_COLOURS[result.verdict]}"
     out.print(
         Text.assemble(

@@ -23,6 +23,11 @@ def lines(text: str) -> list[str]:
     return [printable(line) for line in text.expandtabs().split("\n")]
 
 
+def quoted(text: str) -> str:
+    """A bar keeps a learner's words from starting a line, where CI would obey them."""
+    return "\n".join(f"  │ {line}" for line in lines(text))
+
+
 def markdown(text: str) -> str:
     """Text that renders as itself, in a table too: no markup, link, mention or HTML."""
     escaped = re.sub(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
