@@ -71,7 +71,7 @@ def serve(request: Fork, judge: socket.socket) -> None:
             reply = wire.encode(Reply(*_failure(error, folder), imports.new()))
         if os.getpid() != own_id:  # the learner forked, and both halves came back
             return
-        judge.sendall(reply)
+        wire.send_encoded(judge, reply)
 
 
 def _set_up(request: Fork, folder: Path) -> None:
