@@ -196,7 +196,7 @@ def test_measure_says_in_one_line_what_it_lacks(tmp_path, monkeypatch, command):
 def container(monkeypatch, tmp_path):
     """Stands for Modal: runs the container's side here, on the uploaded copy of the package."""
 
-    def call(root, name, options):
+    def call(root, packages, name, options):
         with monkeypatch.context() as patch:
             patch.setenv("PYTHONPATH", str(root), prepend=":")
             return rented.in_the_container(str(root / "entry"), name, options)
@@ -220,6 +220,13 @@ def test_modal_brings_back_the_next_file_of_the_chain(tmp_path, monkeypatch, com
     assert brought.record.source_sha256 == load(folder).source_sha256
 
 
+def test_modal_refuses_the_requirements_that_the_gate_refuses(tmp_path, command, container):
+    folder = entry.write(tmp_path / "entry")
+    (folder / "requirements.txt").write_text("scipy\n-e .\n")
+    code, _, error = command("measure", folder, "--modal")
+    assert (code, "requirements.txt, line 2" in error) == (2, True)
+
+
 def test_modals_own_client_accepts_the_function(tmp_path, monkeypatch):
     """The client checks every argument as it defines the app. It is stopped before it connects."""
     modal = pytest.importorskip("modal", reason="needs the `modal` extra")
@@ -229,4 +236,4 @@ def test_modals_own_client_accepts_the_function(tmp_path, monkeypatch):
 
     monkeypatch.setattr(modal.App, "run", refuse)
     with pytest.raises(UnavailableError, match="Modal answers: Token missing"):
-        rented._call(tmp_path, store.file_name(1), [])
+        rented._call(tmp_path, ["scipy"], store.file_name(1), [])

@@ -15,7 +15,7 @@ from sutro_check.energy import store
 from sutro_check.energy.readings import Measurement
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.evidence.steps import Step
-from sutro_check.submission import source
+from sutro_check.submission import requirements, source
 from sutro_check.submission.folder import Submission
 
 GPU = "A100-40GB"
@@ -31,9 +31,10 @@ def measure(
 ) -> Step[Measurement]:
     """Add one measurement after `stored`. The caller holds `chain.writing`."""
     name = store.file_name(len(stored) + 1)
+    packages = [*map(str, requirements.check(submission.files))]
     with tempfile.TemporaryDirectory() as scratch:
         entry = _stage(submission, stored, Path(scratch))
-        status, printed, content = _call(Path(scratch), name, options)
+        status, printed, content = _call(Path(scratch), packages, name, options)
         if content is None:
             raise _ERRORS.get(status, UnavailableError)(f"on Modal:\n{printed}")
         # The file is read in the copy first, so that a damaged one never joins the evidence.
@@ -66,7 +67,9 @@ def _stage(submission: Submission, stored: list[Step[Measurement]], root: Path) 
     return root / "entry"
 
 
-def _call(root: Path, name: str, options: list[str]) -> tuple[int, str, bytes | None]:
+def _call(
+    root: Path, packages: list[str], name: str, options: list[str]
+) -> tuple[int, str, bytes | None]:
     try:
         import modal
     except ModuleNotFoundError:
@@ -74,8 +77,8 @@ def _call(root: Path, name: str, options: list[str]) -> tuple[int, str, bytes | 
             "not measured: install sutro-check with its `modal` extra, and run `modal setup`"
         ) from None
     image = modal.Image.debian_slim().pip_install(_requirements())
-    if (entrys_own := root / "entry" / "requirements.txt").exists():
-        image = image.pip_install_from_requirements(str(entrys_own))
+    if packages:  # building one from source would run its code outside the restricted container
+        image = image.pip_install(packages, extra_options="--only-binary=:all:")
     app = modal.App("sutro-check")
     function = app.function(
         image=image.add_local_dir(root, _ROOT),
