@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
-from sutro_check.base.arrays import Outputs, Words
+from sutro_check.base.arrays import Outputs, Uint32s
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score, Traffic
 from sutro_check.gridmodel.serial import spatial_json, writers
@@ -19,7 +19,7 @@ MAX_FILE_BYTES = 2**30
 DROPPED_KEY = "dropped_regions"
 """The key in a program's metadata under which `tune` lists the regions that it has dropped."""
 
-Executor: TypeAlias = Callable[[Words], Outputs]
+Executor: TypeAlias = Callable[[Uint32s], Outputs]
 """From the input tape to "labels", which is the output tape, and each region's last words."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sutro_check.base.arrays import Floats, Ints, Words
+from sutro_check.base.arrays import Floats, Ints, Uint32s
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.results import Score
 from sutro_check.tiers import TAPE_ORDER, Tier
@@ -22,7 +22,7 @@ def require_tapes(price: Score, tier: Tier) -> None:
 
 def tape(
     train_images: Floats, train_labels: Ints, test_images: Floats, order: Sequence[str] = TAPE_ORDER
-) -> Words:
+) -> Uint32s:
     """A task's input tape, with the three arrays in the order named."""
     if sorted(order) != sorted(TAPE_ORDER):
         raise InputError(
@@ -36,7 +36,7 @@ def tape(
     return np.concatenate([parts[name].ravel() for name in order])
 
 
-def require_tape(given: Words, words: int) -> None:
+def require_tape(given: Uint32s, words: int) -> None:
     """Executors rely on this: they check no bound as they run."""
     if given.dtype != np.uint32 or given.shape != (words,):
         raise InputError(

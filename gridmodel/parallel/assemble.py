@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, TILE_WORDS, cells
 from sutro_check.gridmodel.parallel.listing import USES_SLOT, Listing
@@ -16,7 +16,7 @@ def assemble(
     homes: Ints,
     processors: Ints,
     ops: Array,
-    operands: Words,
+    operands: Uint32s,
     regions: Mapping[str, Array],
     metadata: dict[str, Any],
 ) -> Listing:

@@ -7,13 +7,13 @@ writes.
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.base.jit import jit
 from sutro_check.gridmodel.parallel import pricing
 from sutro_check.gridmodel.parallel.listing import DESTINATION, SLOTS, USES_SLOT, Listing
 
 
-def is_strict(listing: Listing, order: Words) -> bool:
+def is_strict(listing: Listing, order: Uint32s) -> bool:
     """`order` is the accesses by start cycle."""
     ends = np.zeros(len(listing.ops), np.int64)
     for group in pricing.accesses(listing):  # an instruction's last access comes last
@@ -24,7 +24,13 @@ def is_strict(listing: Listing, order: Words) -> bool:
 
 @jit
 def _is_strict(
-    order: Words, ops: Array, operands: Words, starts: Words, ends: Ints, written: Ints, read: Ints
+    order: Uint32s,
+    ops: Array,
+    operands: Uint32s,
+    starts: Uint32s,
+    ends: Ints,
+    written: Ints,
+    read: Ints,
 ) -> bool:
     """`written` and `read` hold, for each word, when the last instruction to do so ends."""
     for access in order:

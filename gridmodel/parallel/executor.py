@@ -6,7 +6,7 @@ may write a word between two reads of one instruction. So each processor latches
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Outputs, Words
+from sutro_check.base.arrays import Array, Outputs, Uint32s
 from sutro_check.base.jit import jit
 from sutro_check.gridmodel.alu import result
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
@@ -28,7 +28,7 @@ _STEP = np.dtype([("word", np.uint32), ("latch", np.uint32), ("op", np.uint8)])
 
 
 class ParallelExecutor:
-    def __init__(self, listing: Listing, order: Words) -> None:
+    def __init__(self, listing: Listing, order: Uint32s) -> None:
         self._listing = listing
         self._input_words, self._output_words = (
             int(np.count_nonzero(listing.ops == op)) for op in (RECV, SEND)
@@ -43,7 +43,7 @@ class ParallelExecutor:
         self._steps = np.empty(len(order), _STEP)
         _lay_out(self._steps, order, listing.ops, listing.operands.ravel(), latches)
 
-    def __call__(self, tape: Words) -> Outputs:
+    def __call__(self, tape: Uint32s) -> Outputs:
         """The output tape as "labels", and each region's words; 0 where never written."""
         require_tape(tape, self._input_words)
         listing = self._listing
@@ -57,7 +57,7 @@ class ParallelExecutor:
 
 
 @jit
-def _lay_out(steps: Array, order: Words, ops: Array, operands: Words, latches: Words) -> None:
+def _lay_out(steps: Array, order: Uint32s, ops: Array, operands: Uint32s, latches: Uint32s) -> None:
     for index, access in enumerate(order):
         n, slot, step = access // SLOTS, access % SLOTS, steps[index]
         step["word"] = operands[access]
@@ -68,7 +68,7 @@ def _lay_out(steps: Array, order: Words, ops: Array, operands: Words, latches: W
 
 
 @jit
-def _run(steps: Array, memory: Words, tape: Words, output: Words) -> None:
+def _run(steps: Array, memory: Uint32s, tape: Uint32s, output: Uint32s) -> None:
     held = np.zeros(SLOTS * ROWS * COLUMNS, np.uint32)
     for step in steps:
         op, word, at = step["op"], step["word"], step["latch"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, OPS, PREDICATES, cells
 
 MAX_INSTRUCTIONS = 30_000_000
@@ -59,11 +59,11 @@ class Listing:
     processors: Array
     """Each instruction's `(i, j)`."""
     ops: Array
-    operands: Words
+    operands: Uint32s
     """The word in each slot, and 0 in a slot not used. A `set` keeps its literal in slot 0."""
-    starts: Words
+    starts: Uint32s
     """The cycle at which each access starts, and 0 in a slot not used."""
-    exposed: Words
+    exposed: Uint32s
     """The words of all the regions, one region after another."""
     regions: dict[str, int] = field(default_factory=dict)
     """The arrays that a run returns beside its labels, with their sizes."""
@@ -78,7 +78,7 @@ def tile_numbers(pairs: Array) -> Ints:
     return pairs[:, 1].astype(np.int64) * COLUMNS + pairs[:, 0]
 
 
-def in_time_order(listing: Listing) -> Words:
+def in_time_order(listing: Listing) -> Uint32s:
     """The numbers of all the accesses, by start cycle."""
     # Sorting packed keys is several times faster than an argsort.
     keys = np.flatnonzero(USES_SLOT.take(listing.ops, axis=0)).view(np.uint64)

@@ -8,13 +8,13 @@ just as a read waits for earlier writes.
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.gridmodel.machine import COLUMNS
 from sutro_check.gridmodel.parallel.listing import DESTINATION, SEND
 from sutro_check.gridmodel.parallel.scheduler import schedule
 
 
-def improved(homes: Ints, processors: Ints, ops: Array, operands: Words, rounds: int) -> Ints:
+def improved(homes: Ints, processors: Ints, ops: Array, operands: Uint32s, rounds: int) -> Ints:
     """An order with the same meaning. Its schedule is usually shorter, but need not be."""
     operands = np.ascontiguousarray(operands)
     row, column = np.divmod(processors, COLUMNS)

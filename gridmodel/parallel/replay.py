@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Words
+from sutro_check.base.arrays import Array, Uint32s
 from sutro_check.base.jit import jit
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
@@ -84,7 +84,7 @@ _CHIP = np.dtype(
 )
 
 
-def replay(listing: Listing, order: Words) -> int:
+def replay(listing: Listing, order: Uint32s) -> int:
     """The cycle at which the last access ends. Raises if the schedule breaks a rule.
 
     The listing must be well formed, and `order` its accesses by start cycle.
@@ -235,9 +235,9 @@ def _play(
     chip: _Record,
     words: Array,
     flights: Array,
-    order: Words,
-    starts: Words,
-    operands: Words,
+    order: Uint32s,
+    starts: Uint32s,
+    operands: Uint32s,
     ops: Array,
     processors: Array,
     tiles: Array,

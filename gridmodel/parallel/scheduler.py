@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.base.jit import jit
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import COLUMNS, ROWS
@@ -44,7 +44,7 @@ class _Clocks(NamedTuple):
     """For each column, in and out: the cycle after its last word crossed the port."""
 
 
-def schedule(homes: Ints, processors: Ints, ops: Array, operands: Words) -> Words:
+def schedule(homes: Ints, processors: Ints, ops: Array, operands: Uint32s) -> Uint32s:
     """The start cycles. `homes` and `processors` are the words' and instructions' tile numbers."""
     sizes = len(homes), len(homes), ROWS * COLUMNS, (COLUMNS, 2)
     clocks = _Clocks(*(np.zeros(size, np.int64) for size in sizes))
@@ -170,8 +170,8 @@ def _book_all(
     homes: Ints,
     processors: Ints,
     ops: Array,
-    operands: Words,
-    starts: Words,
+    operands: Uint32s,
+    starts: Uint32s,
     clocks: _Clocks,
     most_rows: int,
 ) -> int:

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.base.jit import jit
 from sutro_check.gridmodel.parallel.listing import DESTINATION, USES_SLOT
 
 
 def shared(
-    homes: Ints, ops: Array, operands: Words, regions: Mapping[str, Array]
-) -> tuple[Words, dict[str, Array]]:
+    homes: Ints, ops: Array, operands: Uint32s, regions: Mapping[str, Array]
+) -> tuple[Uint32s, dict[str, Array]]:
     """The operands and regions, with one word of a tile standing for all that share its cell.
 
     A word is needed from its first access to its last, in the order of the listing. One that is
@@ -36,7 +36,7 @@ def shared(
 
 
 @jit
-def _rename(names: Words, order: Words, homes: Ints, first: Ints, last: Ints) -> None:
+def _rename(names: Uint32s, order: Uint32s, homes: Ints, first: Ints, last: Ints) -> None:
     """Each word takes its tile's first free cell. `order` is by tile, and then by last access.
 
     That order gives the first cell as many words as any could hold, and so on down, which leaves

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.base.arrays import Outputs, Words
+from sutro_check.base.arrays import Outputs, Uint32s
 from sutro_check.errors import InputError
 from sutro_check.gridmodel.serial import interpreter
 from sutro_check.gridmodel.serial.compiler import CompiledLoop, compile_loop
@@ -53,7 +53,7 @@ class SerialExecutor:
             rows, scope = self._code.pause_at(number), table.outline.scopes[number]
             self._hot[rows.start] = _Hot(scope, compile_loop(table, number, optimise), rows.stop)
 
-    def __call__(self, tape: Words) -> Outputs:
+    def __call__(self, tape: Uint32s) -> Outputs:
         """The output tape as "labels", and each other region's words; 0 where never written."""
         require_tape(tape, self._input_words)
         table, deadline = self._table, time.monotonic() + self._time_s

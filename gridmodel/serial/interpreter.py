@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sutro_check.base.arrays import Array, Ints, Words
+from sutro_check.base.arrays import Array, Ints, Uint32s
 from sutro_check.base.jit import jit
 from sutro_check.gridmodel.alu import result
 from sutro_check.gridmodel.machine import NAN, OPCODES
@@ -62,14 +62,14 @@ class Code(NamedTuple):
 class State(NamedTuple):
     """The input tape, and all that a run changes."""
 
-    memory: Words
-    tape: Words
-    output: Words
+    memory: Uint32s
+    tape: Uint32s
+    output: Uint32s
     heads: Ints
     """How many words have been received, and how many sent."""
     passes: Ints
     """For each scope, how many passes it has finished. It is 0 unless the loop is running."""
-    shifts: Words
+    shifts: Uint32s
     """For each sweep, how far those passes have moved it."""
 
 
@@ -134,12 +134,12 @@ def _interpret(
     rows: Array,
     loops: Array,
     moves: Array,
-    words: Words,
-    tape: Words,
-    output: Words,
+    words: Uint32s,
+    tape: Uint32s,
+    output: Uint32s,
     heads: Ints,
     passes: Ints,
-    shifts: Words,
+    shifts: Uint32s,
     at: int,
     budget: int,
 ) -> int:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.base.arrays import Outputs, Words
+from sutro_check.base.arrays import Outputs, Uint32s
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, OPS, ROWS
@@ -37,7 +37,7 @@ class Run:
     """Runs the listing on the tape. Its attributes are what the run did."""
 
     @np.errstate(all="ignore")
-    def __init__(self, listing: SerialListing, tape: Words) -> None:
+    def __init__(self, listing: SerialListing, tape: Uint32s) -> None:
         free = _free_cells()
         self.cells = {r.name: list(itertools.islice(free, r.words)) for r in listing.regions}
         self.components: dict[str, Counter[str]] = defaultdict(Counter)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int64]
-Words: TypeAlias = NDArray[np.uint32]
+Uint32s: TypeAlias = NDArray[np.uint32]
 Outputs: TypeAlias = dict[str, Array]
 """What a learner returns: "labels", and any other named arrays."""
 

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from msgspec import UNSET
 
-from sutro_check.base.arrays import Words
+from sutro_check.base.arrays import Uint32s
 from sutro_check.gridmodel.builder import Builder
 from sutro_check.gridmodel.instructions import bits_of
 from sutro_check.gridmodel.machine import OPS, PREDICATES, TILE_WORDS
@@ -54,7 +54,7 @@ def unrolled(
             yield node, variables
 
 
-def corner_tape(words: int) -> Words:
+def corner_tape(words: int) -> Uint32s:
     generator = np.random.default_rng(words)
     ordinary = generator.standard_normal(len(CORNERS), np.float32).view(np.uint32)
     return generator.choice(np.array([*CORNERS, *ordinary], np.uint32), words)

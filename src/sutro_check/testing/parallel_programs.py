@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sutro_check.base.arrays import Outputs, Words
+from sutro_check.base.arrays import Outputs, Uint32s
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.instructions import Raw
 from sutro_check.gridmodel.machine import COLUMNS, OPCODES, OPS, PREDICATES
@@ -56,7 +56,7 @@ def by_hand(*steps: Step) -> Listing:
 
 
 @np.errstate(all="ignore")
-def crowded(seed: int, length: int = 40) -> tuple[ParallelProgram, Words, Outputs]:
+def crowded(seed: int, length: int = 40) -> tuple[ParallelProgram, Uint32s, Outputs]:
     """Nine processors contend for a few words. With a tape, and what running the instructions
     one by one, as written, makes of it.
     """
