@@ -16,7 +16,7 @@ from sutro_check.gridmodel.parallel.program import ParallelProgram
 from sutro_check.gridmodel.serial import literal
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import corner_tape, listings, unrolled
-from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
+from sutro_check.testing.parallel_programs import Instruction, Word, by_hand, crowded
 
 pytestmark = pytest.mark.fast
 
@@ -63,10 +63,10 @@ def test_outputs_follow_the_schedule_and_not_the_listing(overwritten_at, total):
     """Another processor writes the word before, between or after the two reads of `add`."""
     x, y = Word((0, 0)), Word((0, 0), (1, 62))
     listing = by_hand(
-        Step((0, 0), "send", [y], [20]),
-        Step((0, 0), "add", [x, x, y], [4, 8, 12]),
-        Step((1, 0), "set", [x], [overwritten_at], literal=2),
-        Step((0, 0), "set", [x], [0], literal=1),
+        Instruction((0, 0), "send", [y], [20]),
+        Instruction((0, 0), "add", [x, x, y], [4, 8, 12]),
+        Instruction((1, 0), "set", [x], [overwritten_at], literal=2),
+        Instruction((0, 0), "set", [x], [0], literal=1),
     )
     assert ParallelProgram(listing).executor()(NO_INPUT)["labels"] == [total]
 
@@ -91,7 +91,7 @@ def one_at_a_time(serial, tape):
             links = abs(i - processor[0]) + j
             reads = slot < OPS[op].sources or not links
             now += 2 if op in heads else 2 * links + 1 if reads else links + 2
-        steps.append(Step(processor, predicate or op, words, starts, literal))
+        steps.append(Instruction(processor, predicate or op, words, starts, literal))
 
     for node, variables in unrolled(serial.body, {}):
         words = [word(operand, variables) for operand in (*(node.src or ()), node.dst) if operand]

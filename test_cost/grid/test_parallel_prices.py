@@ -7,7 +7,7 @@ from sutro_check import gridmodel
 from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder
 from sutro_check.gridmodel.parallel.program import ParallelProgram
-from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
+from sutro_check.testing.parallel_programs import Instruction, Word, by_hand, crowded
 
 A, B = (0, 0), (0, 1)
 a, b, two_away = Word(A), Word(B), Word((1, 1))
@@ -22,17 +22,25 @@ def price(*steps):
 @pytest.mark.parametrize(
     ("steps", "energy_fj", "cycles"),
     [
-        ([Step(A, "set", [a], [0])], 128, 1),
-        ([Step(A, "recv", [a], [0])], 192, 2),
-        ([Step(B, "recv", [b], [0])], 320, 3),
+        ([Instruction(A, "set", [a], [0])], 128, 1),
+        ([Instruction(A, "recv", [a], [0])], 192, 2),
+        ([Instruction(B, "recv", [b], [0])], 320, 3),
         (
-            [Step(A, "recv", [a], [0]), Step(A, "copy", [a, b], [2, 3]), Step(B, "send", [b], [6])],
+            [
+                Instruction(A, "recv", [a], [0]),
+                Instruction(A, "copy", [a, b], [2, 3]),
+                Instruction(B, "send", [b], [6]),
+            ],
             1_024,
             9,
         ),
-        ([Step((0, 124), "recv", [Word((0, 124))], [0])], 16_064, 126),
-        ([Step(A, "set", [two_away], [0])], 640, 4),
-        ([Step(A, "set", [b], [0]), Step((1, 1), "set", [Word(B, (1, 62))], [2])], 768, 5),
+        ([Instruction((0, 124), "recv", [Word((0, 124))], [0])], 16_064, 126),
+        ([Instruction(A, "set", [two_away], [0])], 640, 4),
+        (
+            [Instruction(A, "set", [b], [0]), Instruction((1, 1), "set", [Word(B, (1, 62))], [2])],
+            768,
+            5,
+        ),
     ],
 )
 def test_the_models_examples_have_its_prices(steps, energy_fj, cycles):
@@ -43,16 +51,19 @@ def test_the_models_examples_have_its_prices(steps, energy_fj, cycles):
 @pytest.mark.parametrize(
     ("step", "energy_fj", "cycles"),
     [
-        (Step(B, "send", [b], [1]), 320, 3),
-        (Step(B, "copy", [a, b], [1, 4]), 512, 4),
-        (Step(A, "copy", [a, b], [1, 2]), 512, 4),
-        (Step(A, "copy", [two_away, a], [1, 6]), 640 + 128, 5 + 1),
+        (Instruction(B, "send", [b], [1]), 320, 3),
+        (Instruction(B, "copy", [a, b], [1, 4]), 512, 4),
+        (Instruction(A, "copy", [a, b], [1, 2]), 512, 4),
+        (Instruction(A, "copy", [two_away, a], [1, 6]), 640 + 128, 5 + 1),
     ],
 )
 def test_the_models_examples_that_read_a_word_have_its_prices(step, energy_fj, cycles):
     """The word must be set first, for 128 fJ and a cycle."""
     source = step.words[0]
-    assert price(Step(source.tile, "set", [source], [0]), step) == (128 + energy_fj, 1 + cycles)
+    assert price(Instruction(source.tile, "set", [source], [0]), step) == (
+        128 + energy_fj,
+        1 + cycles,
+    )
 
 
 @pytest.mark.fast
@@ -99,15 +110,15 @@ def test_the_hottest_words_lie_nearest_and_unused_ones_nowhere():
 @pytest.mark.parametrize(
     "step",
     [
-        Step(B, "add", [b, two_away, b], [10, 11, 14]),
-        Step(B, "copy", [b, a], [10, 11]),
-        Step(B, "copy", [b, two_away], [10, 11]),
+        Instruction(B, "add", [b, two_away, b], [10, 11, 14]),
+        Instruction(B, "copy", [b, a], [10, 11]),
+        Instruction(B, "copy", [b, two_away], [10, 11]),
     ],
     ids=["reads what it writes", "writes what it reads", "writes what it writes"],
 )
 def test_the_score_says_whether_an_instruction_starts_before_one_that_it_needs_has_ended(step):
-    first = [Step(A, "set", [a], [0]), Step(B, "set", [b], [0])]
-    first.append(Step(A, "copy", [a, two_away], [1, 7]))  # ends at 11
+    first = [Instruction(A, "set", [a], [0]), Instruction(B, "set", [b], [0])]
+    first.append(Instruction(A, "copy", [a, two_away], [1, 7]))  # ends at 11
     for late, wanted in ((False, "per-access"), (True, "strict")):
         second = step._replace(starts=[start + late for start in step.starts])
         score = ParallelProgram(by_hand(*first, second)).score().as_json()
@@ -134,7 +145,7 @@ def test_the_pictures_counts_reconcile_with_the_score():
 
 @pytest.mark.fast
 def test_activity_is_counted_in_the_cycles_that_an_access_spans():
-    listing = by_hand(Step(B, "recv", [b], [0]), Step(A, "copy", [b, a], [3, 7]))
+    listing = by_hand(Instruction(B, "recv", [b], [0]), Instruction(A, "copy", [b, a], [3, 7]))
     busy = ParallelProgram(listing).traffic().activity
     assert {kind: counts.tolist() for kind, counts in busy.by_kind.items()} == {
         "local": [0, 0, 0, 0, 0, 0, 0, 1],

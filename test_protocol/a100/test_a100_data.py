@@ -131,9 +131,9 @@ def test_a_run_has_11_and_4_calls_on_one_split_and_warms_up_on_the_other_set():
     runs = [schedule.of_a_run(seed, {}) for seed in range(4)]
     assert {run.holdout for run in runs} == {"fashion", "kmnist"}
     for run in runs:
-        draws = [step.draw for step in run.steps]
+        draws = [call.draw for call in run.calls]
         assert Counter(draw.data_set for draw in draws) == {"mnist": 11, run.holdout: 4}
-        assert {step.warm_up.data_set for step in run.steps} == {"fashion", "kmnist"} - {
+        assert {call.warm_up.data_set for call in run.calls} == {"fashion", "kmnist"} - {
             run.holdout
         }
     own = [draw for draw in draws if draw.data_set == "mnist"]
@@ -148,4 +148,4 @@ def test_a_run_has_11_and_4_calls_on_one_split_and_warms_up_on_the_other_set():
 )
 def test_a_run_makes_do_with_the_sets_that_there_are(missing, holdout, warm_up, calls):
     run = schedule.of_a_run(0, dict.fromkeys(missing, ""))
-    assert (run.holdout, run.warm_up.data_set, len(run.steps)) == (holdout, warm_up, calls)
+    assert (run.holdout, run.warm_up.data_set, len(run.calls)) == (holdout, warm_up, calls)

@@ -98,7 +98,7 @@ def test_a_call_must_return_integers_on_the_card(tmp_path, monkeypatch):
     a100.use_easy_sets(monkeypatch)
     choices = ", ".join(f"lambda: {each}" for each in [*BAD_CALLS, "labels + 256", "labels.byte()"])
     body = f"labels = nearest_mean(x, y, q)\nreturn [{choices}][min(int(y[0]), 8)]()"
-    task = schedule.of_a_run(0, {}).steps[0].draw.task()
+    task = schedule.of_a_run(0, {}).calls[0].draw.task()
 
     def labels(choice):
         task.train_y[0] = choice

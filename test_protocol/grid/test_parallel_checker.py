@@ -14,7 +14,7 @@ from sutro_check.errors import InputError
 from sutro_check.gridmodel.machine import OPCODES
 from sutro_check.gridmodel.parallel.listing import USES_SLOT
 from sutro_check.gridmodel.parallel.program import ParallelProgram
-from sutro_check.testing.parallel_programs import Step, Word, by_hand, crowded
+from sutro_check.testing.parallel_programs import Instruction, Word, by_hand, crowded
 
 A, B, C, RIGHT = (0, 0), (0, 1), (0, 2), (1, 0)
 OTHER_CELL = (1, 62)
@@ -23,14 +23,14 @@ a2, b2, c2 = (Word(tile, OTHER_CELL) for tile in (A, B, C))
 
 
 def put(processor, word, start):
-    return Step(processor, "set", [word], [start])
+    return Instruction(processor, "set", [word], [start])
 
 
 def other_ports(op):
     """One word for each port but the first, so that the first may have two."""
     words = [Word((i, 0), (2, 61)) for i in range(1, 250)]
     sets = [put(word.tile, word, 100) for word in words]
-    return [*sets, *(Step(word.tile, op, [word], [101]) for word in words)]
+    return [*sets, *(Instruction(word.tile, op, [word], [101]) for word in words)]
 
 
 # Each case is a schedule with one start left open, a start that is legal, one that is not, and
@@ -47,43 +47,55 @@ CASES = {
     "a reply that retraces its route": (
         lambda t: [
             put((1, 1), Word((1, 1)), 0),
-            Step(A, "copy", [Word((1, 1)), a], [1, 6]),
+            Instruction(A, "copy", [Word((1, 1)), a], [1, 6]),
             put((1, 2), right, t),
         ],
         (4, 3, "cycle 4: the link down from tile (1, 1)"),
     ),
     "a reply's last link": (
-        lambda t: [put(RIGHT, right, 0), Step(A, "copy", [right, a], [1, 9]), put(RIGHT, b, t)],
+        lambda t: [
+            put(RIGHT, right, 0),
+            Instruction(A, "copy", [right, a], [1, 9]),
+            put(RIGHT, b, t),
+        ],
         (4, 3, "cycle 3: the link left from tile (1, 0)"),
     ),
     "a link that a recv needs": (
-        lambda t: [Step(C, "recv", [c], [t]), put(A, b, 0)],
+        lambda t: [Instruction(C, "recv", [c], [t]), put(A, b, 0)],
         (1, 0, "cycle 1: the link up from tile (0, 0)"),
     ),
     "a link that a send needs": (
-        lambda t: [put(C, c, 0), Step(C, "send", [c], [1]), put(B, a, t)],
+        lambda t: [put(C, c, 0), Instruction(C, "send", [c], [1]), put(B, a, t)],
         (4, 3, "cycle 3: the link down from tile (0, 1)"),
     ),
     "the port's way in": (
-        lambda t: [Step(A, "recv", [a], [0]), Step(B, "recv", [b], [t]), *other_ports("recv")],
+        lambda t: [
+            Instruction(A, "recv", [a], [0]),
+            Instruction(B, "recv", [b], [t]),
+            *other_ports("recv"),
+        ],
         (1, 0, "cycle 0: port 0 lets in one word a cycle"),
     ),
     "the port's way out": (
         lambda t: [
             *(put(A, a, 0), put(B, b, 0)),
-            *(Step(B, "send", [b], [1]), Step(A, "send", [a], [t])),
+            *(Instruction(B, "send", [b], [1]), Instruction(A, "send", [a], [t])),
             *other_ports("send"),
         ],
         (3, 2, "cycle 3: port 0 lets out one word a cycle"),
     ),
     "the input's order": (
-        lambda t: [Step(A, "recv", [a], [1]), Step(B, "recv", [b], [t]), *other_ports("recv")],
+        lambda t: [
+            Instruction(A, "recv", [a], [1]),
+            Instruction(B, "recv", [b], [t]),
+            *other_ports("recv"),
+        ],
         (2, 0, "cycle 1: port 0's words are out of order"),
     ),
     "the output's order, which is at the port": (
         lambda t: [
             *(put(A, a, 0), put(C, c, 0)),
-            *(Step(C, "send", [c], [1]), Step(A, "send", [a], [t])),
+            *(Instruction(C, "send", [c], [1]), Instruction(A, "send", [a], [t])),
             *other_ports("send"),
         ],
         (4, 2, "cycle 4: port 0's words are out of order"),
@@ -93,7 +105,7 @@ CASES = {
         (1, 2, "cycle 2: the memory of tile (0, 1) serves one access a cycle"),
     ),
     "a memory that a recv needs": (
-        lambda t: [Step(B, "recv", [b], [0]), put(C, b2, t)],
+        lambda t: [Instruction(B, "recv", [b], [0]), put(C, b2, t)],
         (1, 0, "cycle 2: the memory of tile (0, 1)"),
     ),
     "the pending write": (
@@ -105,11 +117,11 @@ CASES = {
         (3, 2, "cycle 2: processor (0, 0) starts dst of instruction 1 (set on (0, 0)) while"),
     ),
     "one instruction at a time": (
-        lambda t: [put(A, a, 0), Step(A, "copy", [a, a], [1, 3]), put(A, a2, t)],
+        lambda t: [put(A, a, 0), Instruction(A, "copy", [a, a], [1, 3]), put(A, a2, t)],
         (4, 2, "cycle 2: processor (0, 0) starts dst of instruction 2 (set on (0, 0)) when dst"),
     ),
     "sources in order": (
-        lambda t: [put(A, a, 0), Step(A, "add", [a, a, a], [2, t, 4])],
+        lambda t: [put(A, a, 0), Instruction(A, "add", [a, a, a], [2, t, 4])],
         (3, 1, "cycle 1: processor (0, 0) starts src[1] of instruction 1 (add on (0, 0)) before"),
     ),
     "a write during a write": (
@@ -117,15 +129,15 @@ CASES = {
         (4, 1, "cycle 1: a race on word 0 (cell (0, 63) of tile (0, 2))"),
     ),
     "a read during a write": (
-        lambda t: [put(C, c, 0), put(A, c, 1), Step(C, "copy", [c, c2], [t, 9])],
+        lambda t: [put(C, c, 0), put(A, c, 1), Instruction(C, "copy", [c, c2], [t, 9])],
         (5, 2, "cycle 2: a race on word 0"),
     ),
     "a write while a reply is on its way": (
-        lambda t: [put(C, c, 0), Step(A, "copy", [c, a], [1, 6]), put(C, c, t)],
+        lambda t: [put(C, c, 0), Instruction(A, "copy", [c, a], [1, 6]), put(C, c, t)],
         (6, 5, "cycle 5: a race on word 0"),
     ),
     "initialisation": (
-        lambda t: [put(A, a, 5), Step(B, "copy", [a, b], [t, 9])],
+        lambda t: [put(A, a, 5), Instruction(B, "copy", [a, b], [t, 9])],
         (6, 2, "cycle 2: word 0 (cell (0, 63) of tile (0, 0)) is unwritten"),
     ),
 }
@@ -147,11 +159,14 @@ def test_a_broken_rule_is_named_with_its_cycle_and_resource(case):
         ([put((0, 125), a, 0)], "the processor of instruction 0 is in tile (0, 125)"),
         ([put(A, Word(A, (32, 95)), 0)], "word 0 is in cell (32, 95), which isn't memory"),
         ([put(A, Word(A, (128, 0)), 0)], "word 0 is in cell (128, 0), which isn't memory"),
-        ([Step(A, "recv", [b], [0])], "its word must be in that tile, not in (0, 1)"),
-        ([put(A, a, 0), Step(B, "send", [a], [1])], "instruction 1 is a send on processor (0, 1)"),
-        ([Step(RIGHT, "recv", [right], [0])], "port 0 has 0 of the program's 1 recv"),
+        ([Instruction(A, "recv", [b], [0])], "its word must be in that tile, not in (0, 1)"),
         (
-            [put(A, a, 0), Step(A, "send", [a], [1]), Step(A, "send", [a], [3])],
+            [put(A, a, 0), Instruction(B, "send", [a], [1])],
+            "instruction 1 is a send on processor (0, 1)",
+        ),
+        ([Instruction(RIGHT, "recv", [right], [0])], "port 0 has 0 of the program's 1 recv"),
+        (
+            [put(A, a, 0), Instruction(A, "send", [a], [1]), Instruction(A, "send", [a], [3])],
             "port 0 has 2 of the program's 2 send instructions, and should have 1",
         ),
     ],
@@ -216,7 +231,7 @@ def test_idle_time_costs_the_checker_nothing():
 
 @pytest.mark.slow
 def test_a_program_that_would_take_too_long_to_replay_is_refused_first():
-    listing = by_hand(Step(A, "select", [Word((249, 124))] * 4, [0, 0, 0, 0]))
+    listing = by_hand(Instruction(A, "select", [Word((249, 124))] * 4, [0, 0, 0, 0]))
     names = ("processors", "ops", "operands", "starts")
     arrays = {name: getattr(listing, name).repeat(400_000, axis=0) for name in names}
     with pytest.raises(InputError, match="take 1,046,400,000 cycles in all"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from sutro_check.a100 import tasks, windows
 from sutro_check.a100.caller import Caller, Process, blank
-from sutro_check.a100.schedule import Schedule
+from sutro_check.a100.schedule import CallSchedule
 from sutro_check.a100.windows import LEAST_CALLS, Window
 from sutro_check.energy import meter, nvml
 from sutro_check.energy.figures import SENSOR_SIDE
@@ -27,7 +27,7 @@ def why_not_alone() -> str | None:
         return str(error).removeprefix("not measured: ")
 
 
-def energy(caller: Caller, schedule: Schedule, timed_ms: float) -> dict[str, Any]:
+def energy(caller: Caller, schedule: CallSchedule, timed_ms: float) -> dict[str, Any]:
     """A record's `energy`. If it can't be measured the run still stands, and this says why."""
     title = f"{caller.entry.function}() in the energy window"
     try:
@@ -49,7 +49,7 @@ class _Windows:
         self._caller, self._telemetry, self._process = caller, telemetry, process
         self._taken: list[Window] = []
 
-    def take_all(self, schedule: Schedule, timed_ms: float) -> list[Window]:
+    def take_all(self, schedule: CallSchedule, timed_ms: float) -> list[Window]:
         """The reference and the control come before the entry is imported."""
         self._idle()
         self._active(self._reference)

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from sutro_check.a100 import measure, records, scoring
 from sutro_check.a100.caller import Answer, Caller, now_s
-from sutro_check.a100.schedule import Schedule, Step
+from sutro_check.a100.schedule import CallSchedule, PlannedCall
 from sutro_check.a100.scoring import Call
 from sutro_check.data.whitened import ROWS, Task
 from sutro_check.errors import LearnerError, LimitError, UnavailableError
@@ -15,7 +15,7 @@ FIRST_WARM_UP_LIMIT_S, WARM_UP_LIMIT_S, RUN_LIMIT_S = 180, 90, 2_700
 
 @dataclass
 class Run:
-    schedule: Schedule
+    schedule: CallSchedule
     calls: list[Call] = field(default_factory=list)
     """On the stand-in, their times are all 0."""
     stopped: LearnerError | UnavailableError | None = None
@@ -39,34 +39,34 @@ class Run:
         return [str(self.stopped)] if self.stopped else scoring.problems(self.calls, band_bp)
 
 
-def emulated(caller: Caller, schedule: Schedule) -> Run:
+def emulated(caller: Caller, schedule: CallSchedule) -> Run:
     """On the stand-in for CUDA: the same calls, side by side, for their labels alone."""
 
-    def one(step: Step) -> Call:
-        task = step.draw.task()
-        labels = caller.labels(_title(caller, step), step.warm_up.task(), task)
-        return _as_call(step, task, Answer(labels, 0, 0), 0)
+    def one(planned: PlannedCall) -> Call:
+        task = planned.draw.task()
+        labels = caller.labels(_title(caller, planned), planned.warm_up.task(), task)
+        return _as_call(planned, task, Answer(labels, 0, 0), 0)
 
     run = Run(schedule)
     try:
         with caller.ready():
-            for call in caller.each("calls on the stand-in for CUDA", one, schedule.steps):
+            for call in caller.each("calls on the stand-in for CUDA", one, schedule.calls):
                 run.calls.append(call)
     except (LearnerError, UnavailableError) as error:
         run.stopped = error
     return run
 
 
-def timed(caller: Caller, schedule: Schedule, what: str) -> Run:
+def timed(caller: Caller, schedule: CallSchedule, what: str) -> Run:
     """On the card, by upstream's procedure. A run that passes goes on to measure its energy."""
     run = Run(schedule)
     try:
         with caller.ready():
             run.doubt, began_s = measure.why_not_alone(), now_s()
-            for step in schedule.steps:
-                caller.progress(what, len(run.calls), len(schedule.steps))
-                _require_within(f"the run, before {step},", now_s() - began_s, RUN_LIMIT_S)
-                _time_one(caller, step, run)
+            for planned in schedule.calls:
+                caller.progress(what, len(run.calls), len(schedule.calls))
+                _require_within(f"the run, before {planned},", now_s() - began_s, RUN_LIMIT_S)
+                _time_one(caller, planned, run)
             if not run.problems(caller.entry.band_bp):
                 run.energy = measure.energy(caller, schedule, scoring.median_mnist_ms(run.calls))
     except (LearnerError, UnavailableError) as error:
@@ -97,18 +97,18 @@ def record_of(run: Run, caller: Caller, missing_sets: list[str]) -> records.Reco
     )
 
 
-def _time_one(caller: Caller, step: Step, run: Run) -> None:
-    warm_up, task = step.warm_up.task(), step.draw.task()
-    with caller.cold_process(_title(caller, step)) as process:
+def _time_one(caller: Caller, planned: PlannedCall, run: Run) -> None:
+    warm_up, task = planned.warm_up.task(), planned.draw.task()
+    with caller.cold_process(_title(caller, planned)) as process:
         run.device, run.torch = process.device, process.torch
         overhead_ms = process.overhead_ms()
         process.load(caller.entry)
         run.warm_ups_s.append(process.timed_call(warm_up).judges_ms / 1000)
-        limit_s = FIRST_WARM_UP_LIMIT_S if step.number == 1 else WARM_UP_LIMIT_S
-        _require_within(f"the cold warm-up of {step}", run.warm_ups_s[-1], limit_s)
+        limit_s = FIRST_WARM_UP_LIMIT_S if planned.number == 1 else WARM_UP_LIMIT_S
+        _require_within(f"the cold warm-up of {planned}", run.warm_ups_s[-1], limit_s)
         answer = process.timed_call(task)
-    _require_within(str(step), answer.events_ms / 1000, scoring.CALL_LIMIT_MS // 1000)
-    run.calls.append(_as_call(step, task, answer, overhead_ms))
+    _require_within(str(planned), answer.events_ms / 1000, scoring.CALL_LIMIT_MS // 1000)
+    run.calls.append(_as_call(planned, task, answer, overhead_ms))
 
 
 def _require_within(what: str, seconds: float, limit_s: int) -> None:
@@ -116,10 +116,10 @@ def _require_within(what: str, seconds: float, limit_s: int) -> None:
         raise LimitError(f"{what} took {seconds:,.1f} s, and the limit is {limit_s:,} s")
 
 
-def _as_call(step: Step, task: Task, answer: Answer, overhead_ms: float) -> Call:
-    data_set, correct = cast(Any, step.draw.data_set), task.correct(answer.labels)
+def _as_call(planned: PlannedCall, task: Task, answer: Answer, overhead_ms: float) -> Call:
+    data_set, correct = cast(Any, planned.draw.data_set), task.correct(answer.labels)
     return Call(data_set, answer.events_ms, answer.judges_ms, correct, ROWS, overhead_ms)
 
 
-def _title(caller: Caller, step: Step) -> str:
-    return f"{caller.entry.function}() in {step} or its warm-up"
+def _title(caller: Caller, planned: PlannedCall) -> str:
+    return f"{caller.entry.function}() in {planned} or its warm-up"

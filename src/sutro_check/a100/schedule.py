@@ -11,7 +11,7 @@ from sutro_check.data.whitened import Draw, Split
 from sutro_check.errors import UnavailableError
 
 
-class Step(NamedTuple):
+class PlannedCall(NamedTuple):
     number: int
     warm_up: Draw
     draw: Draw
@@ -21,8 +21,8 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schedule:
-    steps: list[Step]
+class CallSchedule:
+    calls: list[PlannedCall]
     holdout: str | None
     mnist: Split
     warm_up: Split
@@ -42,7 +42,7 @@ def missing_sets() -> dict[str, str]:
     return missing
 
 
-def of_a_run(seed: int, missing: dict[str, str]) -> Schedule:
+def of_a_run(seed: int, missing: dict[str, str]) -> CallSchedule:
     """A coin makes one foreign set the hold-out, and the other is for warm-ups.
 
     With one set missing, the other does both jobs. With both missing there is no hold-out, and the
@@ -55,8 +55,10 @@ def of_a_run(seed: int, missing: dict[str, str]) -> Schedule:
     warm_up = splits[foreign[0] if foreign else "mnist"]
     order = ["mnist"] * MNIST_CALLS + foreign[-1:] * HOLDOUT_CALLS
     generator.shuffle(order)
-    steps = [
-        Step(number, warm_up.draw(generator), splits[name].draw(generator))
+    calls = [
+        PlannedCall(number, warm_up.draw(generator), splits[name].draw(generator))
         for number, name in enumerate(order, 1)
     ]
-    return Schedule(steps, foreign[-1] if foreign else None, splits["mnist"], warm_up, generator)
+    return CallSchedule(
+        calls, foreign[-1] if foreign else None, splits["mnist"], warm_up, generator
+    )

@@ -9,7 +9,7 @@ from sutro_check.base import layout
 from sutro_check.cli.options import Folder, MemoryLimit, NoSandbox, TimeLimit
 
 
-class Schedule(enum.StrEnum):
+class ScheduleChoice(enum.StrEnum):
     standard = enum.auto()
     report = enum.auto()
 
@@ -17,12 +17,12 @@ class Schedule(enum.StrEnum):
 def measure(
     folder: Folder,
     schedule: Annotated[
-        Schedule,
+        ScheduleChoice,
         typer.Option(
             "--plan",
             help="Windows of at least 10 s, or the H32 report's 3 × 64 replays (unranked).",
         ),
-    ] = Schedule.standard,
+    ] = ScheduleChoice.standard,
     modal: Annotated[
         bool, typer.Option("--modal", help="Measure on an A100 rented from Modal, at your cost.")
     ] = False,

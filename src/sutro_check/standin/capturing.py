@@ -42,7 +42,7 @@ def record(
     for tensor in tensors_in(results):
         capture.recording.made(tensor, written=not schema.allocator)
     if not schema.allocator:
-        capture.count_step()
+        capture.count_node()
         arguments, keywords = tree_map_only(Tensor, _frozen_if_host, (arguments, keywords))
         capture.recording.add(schema.kernel, arguments, keywords, results, not schema.random)
     return returned

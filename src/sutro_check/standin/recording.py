@@ -1,6 +1,6 @@
-"""The steps of a CUDA graph, and their replay.
+"""The nodes of a CUDA graph, and their replay.
 
-A step names its tensors by storage, so a replay reads and writes the memory that was captured, as
+A node names its tensors by storage, so a replay reads and writes the memory that was captured, as
 on a card. A storage that was both made and dropped during the capture is a temporary: each replay
 makes it anew and drops it after its last use, as a graph's memory pool would.
 """
@@ -31,7 +31,7 @@ class _Slot:
     carried: bool
     """Whether a replay may read what the storage held before it."""
     size_bytes: int = 0
-    last_step: int = 0
+    last_node: int = 0
 
 
 class _View(NamedTuple):
@@ -64,7 +64,7 @@ class _View(NamedTuple):
 
 
 @dataclass
-class _Step:
+class _Node:
     work: Callable[..., Any]
     arguments: Any
     keywords: dict[str, Any]
@@ -75,7 +75,7 @@ class _Step:
 
 class Recording:
     def __init__(self) -> None:
-        self._steps: list[_Step] = []
+        self._nodes: list[_Node] = []
         self._slots: weakref.WeakKeyDictionary[UntypedStorage, _Slot] = weakref.WeakKeyDictionary()
         self._made: list[_Slot] = []
         self._kept: list[_Slot] = []
@@ -83,7 +83,7 @@ class Recording:
         self._latest = b"", b""
 
     def made(self, tensor: Tensor, written: bool) -> None:
-        """Tell of a tensor that was allocated during the capture, and whether a step fills it."""
+        """Tell of a tensor that was allocated during the capture, and whether a node fills it."""
         self._slots[tensor.untyped_storage()] = slot = _Slot(None, carried=not written)
         self._made.append(slot)
 
@@ -98,7 +98,7 @@ class Recording:
         with memory.plain_torch():
             given = _replace(arguments, Tensor, self._view)
             named = {name: _replace(value, Tensor, self._view) for name, value in keywords.items()}
-            self._steps.append(_Step(work, given, named, _replace(results, Tensor, self._view)))
+            self._nodes.append(_Node(work, given, named, _replace(results, Tensor, self._view)))
         if not repeatable:
             self._misses = _MOST_MISSES
 
@@ -111,10 +111,10 @@ class Recording:
             for slot in self._made:
                 if slot.storage is not None and not slot.carried:
                     memory.as_bytes(slot.storage).zero_()
-                elif slot.storage is None and self._steps:
-                    self._steps[slot.last_step].drops.append(slot)
-            for step in self._steps:
-                step.arguments = _replace(step.arguments, _View, _tensor_if_kept)
+                elif slot.storage is None and self._nodes:
+                    self._nodes[slot.last_node].drops.append(slot)
+            for node in self._nodes:
+                node.arguments = _replace(node.arguments, _View, _tensor_if_kept)
 
     def replay(self) -> None:
         """Skip a replay that provably changes nothing: entries replay often to warm a card up."""
@@ -131,15 +131,15 @@ class Recording:
             self._latest = start, _digest(self._kept)
 
     def _run(self) -> None:
-        for step in self._steps:
-            arguments = _replace(step.arguments, _View, _View.tensor)
-            keywords = {k: _replace(v, _View, _View.tensor) for k, v in step.keywords.items()}
-            returned = step.work(*arguments, **keywords)
-            if step.results:
-                for view, result in zip(step.results, memory.tensors_in([returned]), strict=True):
+        for node in self._nodes:
+            arguments = _replace(node.arguments, _View, _View.tensor)
+            keywords = {k: _replace(v, _View, _View.tensor) for k, v in node.keywords.items()}
+            returned = node.work(*arguments, **keywords)
+            if node.results:
+                for view, result in zip(node.results, memory.tensors_in([returned]), strict=True):
                     if view:
                         view.take(result)
-            for slot in step.drops:
+            for slot in node.drops:
                 slot.storage = None
 
     def _view(self, tensor: Tensor) -> _View:
@@ -147,7 +147,7 @@ class Recording:
         slot = self._slots.setdefault(storage, _Slot(storage, carried=True))
         if storage in memory.exposed:  # its address must not change
             slot.storage = storage
-        slot.size_bytes, slot.last_step = storage.nbytes(), len(self._steps)
+        slot.size_bytes, slot.last_node = storage.nbytes(), len(self._nodes)
         offset, shape = int(tensor.storage_offset()), tuple(tensor.shape)
         return _View(slot, tensor.dtype, offset, shape, tensor.stride(), tensor.is_conj())
 

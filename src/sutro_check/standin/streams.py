@@ -21,7 +21,7 @@ class Capture:
     origin: "Stream"
     recording: Recording = field(default_factory=Recording)
     seen: dict["Stream", dict["Stream", int]] = field(default_factory=dict)
-    """For each stream that takes part, how many steps of each stream it has waited for."""
+    """For each stream that takes part, how many nodes of each stream it has waited for."""
     broken_by: str | None = None
     """As on a card, a breach spoils the capture even if the entry catches the error."""
 
@@ -29,7 +29,7 @@ class Capture:
         self.broken_by = self.broken_by or what
         return RuntimeError(f"CUDA error: operation not permitted when stream is capturing: {what}")
 
-    def count_step(self) -> None:
+    def count_node(self) -> None:
         stream = current_stream()
         self.seen[stream][stream] = self.seen[stream].get(stream, 0) + 1
 
@@ -107,7 +107,7 @@ class Event:
         """A stream that waits for a captured event joins the capture."""
         if self._capture and self._capture in captures:
             seen = self._capture.seen.setdefault(stream or current_stream(), {})
-            seen.update({s: max(steps, seen.get(s, 0)) for s, steps in self._seen.items()})
+            seen.update({s: max(nodes, seen.get(s, 0)) for s, nodes in self._seen.items()})
 
     def query(self) -> bool:
         self.synchronize()
@@ -172,7 +172,7 @@ def enqueue(work: Callable[..., object], *arguments: Any, repeatable: bool = Fal
     It is `repeatable` if all that it does is to change its tensors, as a function of their values.
     """
     if capture := current_capture():
-        capture.count_step()
+        capture.count_node()
         capture.recording.add(work, arguments, {}, [], repeatable)
     else:
         work(*arguments)

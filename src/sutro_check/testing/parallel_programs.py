@@ -24,7 +24,7 @@ class Word(NamedTuple):
     """At d = 64, like the cells in the model's own examples."""
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """An instruction. Its words and their starts are its sources, and then its destination."""
 
     processor: Tile
@@ -34,21 +34,21 @@ class Step(NamedTuple):
     literal: int = 0
 
 
-def by_hand(*steps: Step) -> Listing:
+def by_hand(*instructions: Instruction) -> Listing:
     """Words are numbered as they first appear."""
     numbers: dict[Word, int] = {}
-    operands, starts = np.zeros((2, len(steps), SLOTS), np.uint32)
-    for n, step in enumerate(steps):
-        op = OPS["cmp" if step.op in PREDICATES else step.op]
+    operands, starts = np.zeros((2, len(instructions), SLOTS), np.uint32)
+    for n, each in enumerate(instructions):
+        op = OPS["cmp" if each.op in PREDICATES else each.op]
         slots = [*range(op.sources), *[SLOTS - 1] * op.writes]
-        operands[n, 0] = step.literal
-        operands[n, slots] = [numbers.setdefault(word, len(numbers)) for word in step.words]
-        starts[n, slots] = step.starts
+        operands[n, 0] = each.literal
+        operands[n, slots] = [numbers.setdefault(word, len(numbers)) for word in each.words]
+        starts[n, slots] = each.starts
     return Listing(
         tiles=np.array([word.tile for word in numbers], np.uint8).reshape(-1, 2),
         cells=np.array([word.cell for word in numbers], np.uint8).reshape(-1, 2),
-        processors=np.array([step.processor for step in steps], np.uint8).reshape(-1, 2),
-        ops=np.array([OPCODES[step.op] for step in steps], np.uint8),
+        processors=np.array([each.processor for each in instructions], np.uint8).reshape(-1, 2),
+        ops=np.array([OPCODES[each.op] for each in instructions], np.uint8),
         operands=operands,
         starts=starts,
         exposed=np.zeros(0, np.uint32),
