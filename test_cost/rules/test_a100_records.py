@@ -14,7 +14,7 @@ pytestmark = pytest.mark.fast
 def stored(a100_stored, a100_entry):
     if not a100_stored:
         skip("not applicable", "the entry has no stored records")
-    if a100_entry.faults():
+    if a100_entry.violations():
         skip("blocked", "see source_passes_the_static_rules")
     return a100_stored
 

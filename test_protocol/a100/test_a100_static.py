@@ -71,36 +71,36 @@ REFUSED = {
 }
 
 
-def faults(text):
-    return static.faults(f"{text}\ndef method(x, y, q): anything()\n".encode(), "method")
+def violations(text):
+    return static.violations(f"{text}\ndef method(x, y, q): anything()\n".encode(), "method")
 
 
 @pytest.mark.parametrize("text", ALLOWED)
 def test_an_inert_source_passes(text):
-    assert faults(text) == []
+    assert violations(text) == []
 
 
 @pytest.mark.parametrize("text", REFUSED)
 def test_a_fault_is_named_with_upstreams_line(text):
     line, words = REFUSED[text]
-    assert faults(text)[0].line == line
-    assert words in faults(text)[0].what
+    assert violations(text)[0].line == line
+    assert words in violations(text)[0].what
 
 
 def test_every_fault_is_listed():
-    assert [fault.line for fault in faults("g()\nA = 1\nh()")] == [1, 3]
+    assert [fault.line for fault in violations("g()\nA = 1\nh()")] == [1, 3]
 
 
 def test_the_size_limit_is_exact_and_the_function_must_be_at_the_top_level():
     source = b"def f(): 1\n".ljust(20_480, b"#")
-    assert static.faults(source, "f") == []
-    assert "20,481 bytes, and the limit" in static.faults(source + b"#", "f")[0].what
-    assert "does not define g()" in static.faults(b"class A:\n def g(): 1", "g")[0].what
+    assert static.violations(source, "f") == []
+    assert "20,481 bytes, and the limit" in static.violations(source + b"#", "f")[0].what
+    assert "does not define g()" in static.violations(b"class A:\n def g(): 1", "g")[0].what
 
 
 @pytest.mark.parametrize("text", ["\0", "A = " + "-" * 20_000 + "1", "A = " + "(" * 9_000])
 def test_a_source_that_defeats_the_parser_is_a_fault(text):
-    assert "does not parse" in faults(text)[0].what
+    assert "does not parse" in violations(text)[0].what
 
 
 @pytest.mark.parametrize(

@@ -34,11 +34,11 @@ class Entry:
     def source_sha256(self) -> str:
         return records.sha256(self.source)
 
-    def faults(self) -> list[str]:
-        found = static.faults(self.source, self.function)
+    def violations(self) -> list[str]:
+        found = static.violations(self.source, self.function)
         if self.function is None and not found:
-            found = [static.Fault(None, "has no function at its top level")]
-        return [fault.at(self.path.name) for fault in found]
+            found = [static.Violation(None, "has no function at its top level")]
+        return [violation.at(self.path.name) for violation in found]
 
     def stored(self) -> tuple[list[records.Stored], list[records.Stored]]:
         """The stored records that speak for this entry, and the others.

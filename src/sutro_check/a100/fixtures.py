@@ -43,8 +43,8 @@ def a100_findings(a100_entry: Entry, result: Result) -> A100Findings:
 @session_fixture
 def a100_source(a100_entry: Entry) -> None:
     """As upstream's scorer, the gate never runs a source that breaks the static rules."""
-    if faults := a100_entry.faults():
-        raise InputError("\n".join(faults[:20]))
+    if violations := a100_entry.violations():
+        raise InputError("\n".join(violations[:20]))
 
 
 @session_fixture

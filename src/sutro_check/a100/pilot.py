@@ -17,8 +17,8 @@ def sample(caller: Caller, splits: int | None = None) -> Sample:
     """On the splits of seeds 1, 2, 3, …: so many, or else as many as the budget has time for."""
     if splits is not None and not 2 <= splits <= MOST_SPLITS:
         raise InputError(f"a pilot of the A100 track takes 2 to {MOST_SPLITS:,} draws")
-    if faults := caller.entry.faults():
-        raise LearnerError("\n".join(["the source breaks the static rules:", *faults]))
+    if violations := caller.entry.violations():
+        raise LearnerError("\n".join(["the source breaks the static rules:", *violations]))
     most, seeds, done = splits or SPLITS, itertools.count(1), dict[int, tuple[Ints, Array]]()
     warm_up, until_s = whitened.draw("mnist", 0).task(), now_s() + BUDGET_S
 

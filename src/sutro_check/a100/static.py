@@ -1,6 +1,6 @@
 """Upstream's static rules: a file is small, and importing it runs none of its author's code.
 
-These accept and refuse exactly what scorer 1.2.0 does. That stops at the first fault, which is also
+These accept and refuse exactly what scorer 1.2.0 does. That stops at the first violation, which is also
 the first one here. Function bodies are not checked, so a file that passes is not safe to run.
 """
 
@@ -48,34 +48,34 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _MOVE_IT = "move it into a function"
 
 
-class Fault(NamedTuple):
+class Violation(NamedTuple):
     line: int | None
-    """None for a fault of the whole file."""
+    """None for a violation of the whole file."""
     what: str
 
     def at(self, file_name: str) -> str:
         return f"{file_name}:{self.line}: {self.what}" if self.line else f"{file_name} {self.what}"
 
 
-def parse(source: bytes) -> ast.Module | Fault:
+def parse(source: bytes) -> ast.Module | Violation:
     if len(source) > MAX_BYTES:
-        return Fault(None, f"has {len(source):,} bytes, and the limit is {MAX_BYTES:,}")
+        return Violation(None, f"has {len(source):,} bytes, and the limit is {MAX_BYTES:,}")
     try:
-        with warnings.catch_warnings(action="ignore"):  # of odd escapes, which are no fault
+        with warnings.catch_warnings(action="ignore"):  # of odd escapes, which are no violation
             return ast.parse(source)
     except SyntaxError as error:
-        return Fault(error.lineno, f"does not parse: {error.msg}")
+        return Violation(error.lineno, f"does not parse: {error.msg}")
     except (ValueError, RecursionError, MemoryError) as error:  # a zero byte, or deep nesting
-        return Fault(None, f"does not parse: {error}")
+        return Violation(None, f"does not parse: {error}")
 
 
-def faults(source: bytes, function: str | None) -> list[Fault]:
-    """Every fault, in the order of the file. With no `function`, none need be defined."""
-    if isinstance(module := parse(source), Fault):
+def violations(source: bytes, function: str | None) -> list[Violation]:
+    """Every violation, in the order of the file. With no `function`, none need be defined."""
+    if isinstance(module := parse(source), Violation):
         return [module]
     found = list(_Scope(_origins(module)).block(module.body))
     if function is not None and function not in functions(module):
-        found.append(Fault(None, f"does not define {function}() at its top level"))
+        found.append(Violation(None, f"does not define {function}() at its top level"))
     return found
 
 
@@ -111,16 +111,16 @@ class _Scope:
     in_class: bool = False
     properties: frozenset[str] = frozenset()
 
-    def block(self, statements: Iterable[ast.stmt]) -> Iterator[Fault]:
+    def block(self, statements: Iterable[ast.stmt]) -> Iterator[Violation]:
         for statement in statements:
             yield from self._statement(statement)
 
-    def _statement(self, node: ast.stmt) -> Iterator[Fault]:
+    def _statement(self, node: ast.stmt) -> Iterator[Violation]:
         match node:
             case ast.Pass() | ast.Expr(value=ast.Constant()):
                 pass
             case ast.Import() | ast.ImportFrom():
-                yield from _at(node, *(_import_fault(node, alias) for alias in node.names))
+                yield from _at(node, *(_import_violation(node, alias) for alias in node.names))
             case ast.Expr(value=ast.Call() as call) if spelling(call.func) in _SETTINGS:
                 yield from _at(node, self._running(_arguments(call)))
             case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -128,56 +128,56 @@ class _Scope:
             case ast.ClassDef():
                 yield from self._class(node)
             case ast.Assign(targets, value):
-                bindings = (_binding_fault(target, value) for target in targets)
+                bindings = (_binding_violation(target, value) for target in targets)
                 yield from _at(node, *bindings, self._running([value]))
             case ast.AnnAssign(target, annotation, value):
-                binding = _binding_fault(target, value)
+                binding = _binding_violation(target, value)
                 yield from _at(node, binding, self._running([value, annotation]))
             case ast.If(test, orelse=[]) if not self.in_class and _is_main_guard(test):
                 pass
             case ast.If(test, body, []) if spelling(test) in _TYPE_CHECKING:
                 yield from self.block(body)
             case ast.Try(body, handlers, orelse, finalbody) if not self.in_class:
-                names = (_name_fault(handler.name) for handler in handlers if handler.name)
+                names = (_name_violation(handler.name) for handler in handlers if handler.name)
                 yield from _at(node, self._running(handler.type for handler in handlers), *names)
                 for block in (body, orelse, finalbody, *(handler.body for handler in handlers)):
                     yield from self.block(block)
             case _:
-                yield Fault(node.lineno, _forbidden(node))
+                yield Violation(node.lineno, _forbidden(node))
 
-    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Iterator[Fault]:
+    def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Iterator[Violation]:
         if node.name in _RESERVED or (node.name.startswith("__") and not self.in_class):
-            yield Fault(node.lineno, f"the name {node.name} is reserved: choose another")
+            yield Violation(node.lineno, f"the name {node.name} is reserved: choose another")
         for decorator in node.decorator_list:
-            yield from _at(decorator, self._decorator_fault(decorator))
+            yield from _at(decorator, self._decorator_violation(decorator))
         given = node.args
         parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, given.vararg, given.kwarg]
         annotations = [parameter.annotation for parameter in parameters if parameter]
         yield from _at(node, self._running([*_defaults(given), *annotations, node.returns]))
 
-    def _class(self, node: ast.ClassDef) -> Iterator[Fault]:
+    def _class(self, node: ast.ClassDef) -> Iterator[Violation]:
         plain = replace(self, properties=frozenset())
         yield from _at(
             node,
-            _name_fault(node.name),
+            _name_violation(node.name),
             "a class may have no keywords, such as metaclass=" if node.keywords else None,
             self._running(node.bases),
-            *map(plain._decorator_fault, node.decorator_list),
+            *map(plain._decorator_violation, node.decorator_list),
         )
         properties = frozenset(
             method.name
             for method in node.body
             if isinstance(method, _FUNCTIONS)
             for decorator in method.decorator_list
-            if spelling(decorator) == "property" and not plain._decorator_fault(decorator)
+            if spelling(decorator) == "property" and not plain._decorator_violation(decorator)
         )
         for statement in node.body:
             if isinstance(statement, _FUNCTIONS) and statement.name in _CLASS_HOOKS:
                 what = f"the class has {statement.name} (line {statement.lineno})"
-                yield Fault(node.lineno, f"{what}, which Python can call at import")
+                yield Violation(node.lineno, f"{what}, which Python can call at import")
             yield from _Scope(self.origins, True, properties)._statement(statement)
 
-    def _decorator_fault(self, node: ast.expr) -> str | None:
+    def _decorator_violation(self, node: ast.expr) -> str | None:
         match node:
             case ast.Attribute(owner, "setter" | "getter" | "deleter"):
                 if isinstance(owner, ast.Name) and owner.id in self.properties:
@@ -213,8 +213,8 @@ class _Scope:
         return self.origins.get(spelling(node), spelling(node))
 
 
-def _at(node: ast.stmt | ast.expr, *found: str | None) -> Iterator[Fault]:
-    return (Fault(node.lineno, what) for what in found if what)
+def _at(node: ast.stmt | ast.expr, *found: str | None) -> Iterator[Violation]:
+    return (Violation(node.lineno, what) for what in found if what)
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:
@@ -234,12 +234,12 @@ def _is_main_guard(test: ast.expr) -> bool:
     return False
 
 
-def _name_fault(name: str) -> str | None:
+def _name_violation(name: str) -> str | None:
     free = name in _METADATA if name.startswith("__") else name not in _RESERVED
     return None if free else f"the name {name} is reserved: choose another"
 
 
-def _import_fault(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str | None:
+def _import_violation(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str | None:
     package = alias.name.partition(".")[0]
     name = alias.asname or package
     if isinstance(node, ast.Import):
@@ -251,14 +251,14 @@ def _import_fault(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str | 
     return None
 
 
-def _binding_fault(target: ast.expr, value: ast.expr | None) -> str | None:
+def _binding_violation(target: ast.expr, value: ast.expr | None) -> str | None:
     match target, value:
         case ast.Name(name), ast.Constant(None) if name in _RESERVED:
             return None  # as after an optional import
         case ast.Name(name), _:
-            return _name_fault(name)
+            return _name_violation(name)
         case ast.Tuple(parts) | ast.List(parts), _ if all(isinstance(p, ast.Name) for p in parts):
-            return next(filter(None, (_name_fault(spelling(part)) for part in parts)), None)
+            return next(filter(None, (_name_violation(spelling(part)) for part in parts)), None)
     name = spelling(target)
     if not name.startswith("torch.") or name in _TRUSTED or name == "torch.jit":
         return f"at import, only plain names and torch's flags may be assigned: {_MOVE_IT}"
