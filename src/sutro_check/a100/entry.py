@@ -83,7 +83,7 @@ def load(given: Path, difficulty: int | None = None) -> Entry:
     called, asked = _scoring_call(module) if isinstance(module, ast.Module) else (set(), set())
 
     @functools.cache
-    def recorded(of_this_source: bool) -> list[records.Record]:
+    def recorded(of_this_source: bool) -> list[records.RunRecord]:
         found = [stored.record for stored in records.read(path.parent) if stored.record]
         own = [record for record in found if record.source_sha256 == records.sha256(source)]
         return own if of_this_source else own or found
@@ -159,7 +159,7 @@ def _sources_in(folder: Path) -> list[Path]:
     return sorted(path for path in files if not _NO_ENTRY.fullmatch(path.stem))
 
 
-def _difficulties_of(found: Iterable[records.Record]) -> set[int]:
+def _difficulties_of(found: Iterable[records.RunRecord]) -> set[int]:
     bands_bp = {record.band_bp for record in found}
     return {difficulty for difficulty, band_bp in BANDS_BP.items() if band_bp in bands_bp}
 

@@ -93,7 +93,7 @@ def a100_runs(
     return done
 
 
-def timed_run(file: str, record: records.Record, origin: Origin) -> TimedRun:
+def timed_run(file: str, record: records.RunRecord, origin: Origin) -> TimedRun:
     """A record whose figures have been checked, as the result holds it."""
     mnist, energy = scoring.accuracy(scoring.on_mnist(record.calls)), record.energy or {}
     reasons = energy.get("problems") or energy.get("reason") or ""
@@ -110,7 +110,7 @@ def timed_run(file: str, record: records.Record, origin: Origin) -> TimedRun:
     )
 
 
-def _keep(record: records.Record, folder: Path) -> Path:
+def _keep(record: records.RunRecord, folder: Path) -> Path:
     try:
         return records.write(record, folder)
     except OSError as error:

@@ -29,7 +29,7 @@ MAX_RECORDS, MAX_BYTES = 500, 16 << 20
 _FILE_NAME = re.compile(r"run-\d+\.json")
 
 
-class Record(msgspec.Struct, frozen=True):
+class RunRecord(msgspec.Struct, frozen=True):
     version: str
     file: str
     function: str
@@ -71,7 +71,7 @@ class _Wrapped(msgspec.Struct, kw_only=True):
     returncode: int
     stdout: str = ""
     stderr: str = ""
-    record: Record | None
+    record: RunRecord | None
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Stored:
     name: str
     """The file's path, from the entry's folder."""
     returncode: int
-    record: Record | None
+    record: RunRecord | None
     """None if the scorer stopped before it had anything to record."""
 
     @property
@@ -135,7 +135,7 @@ def read(folder: Path) -> list[Stored]:
     return sorted(found.values(), key=lambda each: each.name)
 
 
-def _decode(path: Path, folder: Path) -> tuple[int, Record | None]:
+def _decode(path: Path, folder: Path) -> tuple[int, RunRecord | None]:
     if not (path.resolve().is_relative_to(folder.resolve()) and path.is_file()):
         raise ValueError("it is a special file, or a link out of the folder")
     if path.stat().st_size > MAX_BYTES:
@@ -145,11 +145,11 @@ def _decode(path: Path, folder: Path) -> tuple[int, Record | None]:
     if "returncode" in content:
         wrapped = msgspec.convert(content, _Wrapped)
         return wrapped.returncode, wrapped.record
-    record = msgspec.convert(content, Record)
+    record = msgspec.convert(content, RunRecord)
     return int(bool(record.problems)), record
 
 
-def write(record: Record, folder: Path) -> Path:
+def write(record: RunRecord, folder: Path) -> Path:
     """Add the next run-N.json to a folder. No earlier run is ever replaced."""
     paths = (folder / f"run-{number}.json" for number in itertools.count(1))
     path = next(path for path in paths if not path.exists())
@@ -199,7 +199,7 @@ def sha256(source: bytes) -> str:
     return hashlib.sha256(source).hexdigest()
 
 
-def miscalculations(record: Record) -> list[str]:
+def miscalculations(record: RunRecord) -> list[str]:
     """Where a record's verdict, score or energy does not follow from its calls and windows."""
     if record.ranked_ms is None:
         return []  # it claims nothing
@@ -227,7 +227,7 @@ class _Readings(msgspec.Struct):
     device: _Device
 
 
-def _energy_miscalculations(record: Record) -> list[str]:
+def _energy_miscalculations(record: RunRecord) -> list[str]:
     if record.energy is None or record.energy_mj is None:
         return []
     try:

@@ -74,12 +74,12 @@ def timed(caller: Caller, schedule: CallSchedule, what: str) -> Run:
     return run
 
 
-def record_of(run: Run, caller: Caller, missing_sets: list[str]) -> records.Record:
+def record_of(run: Run, caller: Caller, missing_sets: list[str]) -> records.RunRecord:
     entry = caller.entry
     problems = run.problems(entry.band_bp)
     if not run.schedule.holdout:
         problems.append("there was no data set for the hold-out")
-    return records.Record(
+    return records.RunRecord(
         version=records.our_version(missing_sets),
         file=entry.path.name,
         function=entry.function or "",

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 
-from sutro_check.evidence.records import Record
+from sutro_check.evidence.records import EvidenceRecord
 
 TRIALS = 3
 
@@ -19,7 +19,7 @@ Positive: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**40)]
 Text: TypeAlias = Annotated[str, msgspec.Meta(max_length=1_000)]
 
 
-class Status(Record, frozen=True):
+class Status(EvidenceRecord, frozen=True):
     """The card as a window closes. None is for what it does not report."""
 
     processes: Count
@@ -32,7 +32,7 @@ class Status(Record, frozen=True):
     """NVML's bit mask."""
 
 
-class Window(Record, frozen=True):
+class Window(EvidenceRecord, frozen=True):
     """Two readings of the counter, each stamped with the middle of its call."""
 
     start_mj: Count
@@ -62,7 +62,7 @@ class Window(Record, frozen=True):
         return self.joules / self.seconds
 
 
-class Trial(Record, frozen=True):
+class Trial(EvidenceRecord, frozen=True):
     idle_before: Window
     active: Window
     idle_after: Window
@@ -107,7 +107,7 @@ class Trial(Record, frozen=True):
         return doubt_j / self.net_j if self.net_j > 0 else math.inf
 
 
-class Trials(Record, frozen=True):
+class Trials(EvidenceRecord, frozen=True):
     sizing: list[Trial]
     """A first trial that was too faint for short windows. It counts for nothing."""
     timed: Annotated[list[Trial], msgspec.Meta(min_length=TRIALS, max_length=TRIALS)]
@@ -119,7 +119,7 @@ class Trials(Record, frozen=True):
             raise ValueError("the trials must follow one another")
 
 
-class Timing(Record, frozen=True):
+class Timing(EvidenceRecord, frozen=True):
     trials: Trials
     sensor: Trial
     """A trial of the matrix product whose energy is known."""
@@ -137,7 +137,7 @@ class Timing(Record, frozen=True):
         return [*self.trials.timed, self.trials.sham, self.sensor]
 
 
-class Card(Record, frozen=True):
+class Card(EvidenceRecord, frozen=True):
     name: Text
     """Cards of one name are one kind: "NVIDIA A100-SXM4-40GB", say."""
     uuid: Text
@@ -145,7 +145,7 @@ class Card(Record, frozen=True):
     power_limit_mw: Count | None
 
 
-class Code(Record, frozen=True):
+class Code(EvidenceRecord, frozen=True):
     """What the worker ran."""
 
     cuda: Text
@@ -158,7 +158,7 @@ class Code(Record, frozen=True):
     """Whether paths and line numbers were left out of the hashes. Version 0.1 kept them in."""
 
 
-class Measurement(Record, frozen=True, rename={"schedule": "plan"}):
+class Measurement(EvidenceRecord, frozen=True, rename={"schedule": "plan"}):
     schedule: Schedule
     source_sha256: Text
     card: Card

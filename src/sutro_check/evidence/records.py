@@ -16,11 +16,11 @@ from sutro_check.submission.folder import Submission
 from sutro_check.submission.manifest import Implementation
 
 
-class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class EvidenceRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Protocol(Record, frozen=True):
+class Protocol(EvidenceRecord, frozen=True):
     tier: str
     accuracy_target: int
     seeds: list[int]
@@ -39,7 +39,7 @@ class Protocol(Record, frozen=True):
         )
 
 
-class DrawRows(Record, frozen=True):
+class DrawRows(EvidenceRecord, frozen=True):
     seed: int | None
     inputs_sha256: dict[str, str]
     train_rows: list[int]
@@ -51,7 +51,7 @@ class DrawRows(Record, frozen=True):
         return cls(draw.seed, hashes, draw.train_rows.tolist(), draw.test_rows.tolist())
 
 
-class Draws(Record, frozen=True):
+class Draws(EvidenceRecord, frozen=True):
     mnist_sha256: dict[str, str]
     draws: list[DrawRows]
 
@@ -61,7 +61,7 @@ class Draws(Record, frozen=True):
         return cls(files, [DrawRows.of(draw) for draw in draws])
 
 
-class DrawOutputs(Record, frozen=True):
+class DrawOutputs(EvidenceRecord, frozen=True):
     labels_sha256: str
     fingerprints: dict[str, str]
     """Of each array besides the labels."""
@@ -82,12 +82,12 @@ class DrawOutputs(Record, frozen=True):
         return Run(rerun.title, self.labels, hashes, rerun.again)
 
 
-class Predictions(Record, frozen=True):
+class Predictions(EvidenceRecord, frozen=True):
     implementation: Implementation
     draws: list[DrawOutputs]
 
 
-class Outcome(Record, frozen=True):
+class Outcome(EvidenceRecord, frozen=True):
     accuracy: Accuracy
     meets_target: bool
 

@@ -24,7 +24,7 @@ _PACKAGES = (
     *("torch", "triton", "nvidia-ml-py"),
 )
 
-Record = TypeVar("Record")
+_Record = TypeVar("_Record")
 
 
 class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
@@ -36,18 +36,18 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Step(Generic[Record]):
+class Step(Generic[_Record]):
     name: str
     """The file's path inside the submission."""
     utc: datetime
     software: dict[str, str]
     previous_sha256: str | None
-    record: Record
+    record: _Record
     sha256: str
     """Of the JSON value, so line ends and indentation don't count."""
 
 
-def read(folder: Path, name: str, kind: type[Record]) -> Step[Record]:
+def read(folder: Path, name: str, kind: type[_Record]) -> Step[_Record]:
     path = folder / name
     if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{name} is not a plain file inside the submission")
@@ -66,7 +66,7 @@ def read(folder: Path, name: str, kind: type[Record]) -> Step[Record]:
     return Step(name, envelope.utc, envelope.software, envelope.previous_sha256, record, digest)
 
 
-def write(folder: Path, name: str, record: Record, previous: Step[Any] | None) -> Step[Record]:
+def write(folder: Path, name: str, record: _Record, previous: Step[Any] | None) -> Step[_Record]:
     """Add a file after `previous`. The caller holds `chain.writing`."""
     if (folder / name).exists():
         raise InputError(f"{name} exists, and evidence is never overwritten")

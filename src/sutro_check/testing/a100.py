@@ -109,7 +109,7 @@ class Evidence:
         earlier = len([*self.folder.glob("**/*.json")])  # no two real runs have the same calls
         timed[-1] = msgspec.structs.replace(timed[-1], correct=9_000 + earlier)
         figures = windows.figures(taken, CARD, 540, ms)
-        record = records.Record(
+        record = records.RunRecord(
             version=f"{records.SCORER} (a test's)",
             file="renamed.py",
             function="method",

@@ -19,7 +19,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Record:
+class PublishedEntry:
     name: str
     tier: Tier
     grid: Figure | None
@@ -28,46 +28,48 @@ class Record:
 
 # From cybertronai/sutro-problems, folder mnist/. The percentages are as its tables print them.
 RECORDS = (
-    Record(
+    PublishedEntry(
         "H32 MLP",
         SMALL,
         Figure(67.08, 242_990_182_992, 3_073_508_456),
         Figure(67.08, 3_314.076141, 134.199254),
     ),
-    Record(
+    PublishedEntry(
         "NR-K8 Adam MLP",
         SMALL,
         Figure(67.35, 190_000_000_000, 1_800_000_000, rounded=True),
         Figure(67.35, 2_600, 110, rounded=True),
     ),
-    Record(
+    PublishedEntry(
         "Panel-cached H32 MLP",
         SMALL,
         Figure(67.11, 220_000_000_000, 3_200_000_000, rounded=True),
         Figure(67.11, 3_200, 120, rounded=True),
     ),
-    Record("QDA", SMALL, Figure(67.95, 889_633_966, 10_316_314), Figure(67.95, 0.58568, 0.017047)),
-    Record("9-64-10 SGD MLP", SMALL, Figure(68.39, 864_909_081_610, 10_361_243_280), None),
-    Record(
+    PublishedEntry(
+        "QDA", SMALL, Figure(67.95, 889_633_966, 10_316_314), Figure(67.95, 0.58568, 0.017047)
+    ),
+    PublishedEntry("9-64-10 SGD MLP", SMALL, Figure(68.39, 864_909_081_610, 10_361_243_280), None),
+    PublishedEntry(
         "512-filter CG pair",
         MEDIUM,
         Figure(98.11, 1_533_903_647_390_828, 12_423_113_281_675),
         Figure(98.12, 64_824.9, 257.04),
     ),
-    Record(
+    PublishedEntry(
         "512-unit MLP",
         MEDIUM,
         Figure(96.41, 437_180_228_679_904, 3_740_014_858_820),
         Figure(96.41, 290_000, 9_300, rounded=True),
     ),
-    Record(
+    PublishedEntry(
         "PCA-QDA",
         MEDIUM,
         Figure(95.57, 186_854_673_900, 2_047_716_289),
         Figure(95.57, 173.793, 3.335),
     ),
-    Record("Reversible MLP", MEDIUM, None, Figure(89.28, 1_000, 39, rounded=True)),
-    Record(
+    PublishedEntry("Reversible MLP", MEDIUM, None, Figure(89.28, 1_000, 39, rounded=True)),
+    PublishedEntry(
         "PCANet mixture",
         ORIGINAL,
         Figure(99.11, 23_317_800_433_846_862, 181_126_315_554_952),
