@@ -62,7 +62,9 @@ def test_a_published_run_gets_its_published_score():
         (3.3664000034332275, 6.45138000000145, 2.7788760002601407),
         (3.3942720890045166, 8.672735999994075, 2.6789590013456746),
     ]
-    run = [scoring.Call("fashion", ms, parent, 0, 10_000, over) for ms, parent, over in published]
+    run = [
+        scoring.TimedCall("fashion", ms, parent, 0, 10_000, over) for ms, parent, over in published
+    ]
     assert scoring.score_ms(run) == pytest.approx(4.183457389778942, rel=1e-12)
 
 

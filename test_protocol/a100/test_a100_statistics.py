@@ -5,11 +5,11 @@ import pytest
 
 from sutro_check.a100 import afresh
 from sutro_check.a100.chances import Sample
-from sutro_check.data.whitened import Split, Task
+from sutro_check.data.whitened import Split, TaskData
 
 LABELS = np.arange(1_000) % 10
-TASK = Task(np.zeros(1), LABELS[::-1], np.ones(1), LABELS)
-ORDINARY = Task(np.full(1, 2), LABELS, np.full(1, 3), LABELS)
+TASK = TaskData(np.zeros(1), LABELS[::-1], np.ones(1), LABELS)
+ORDINARY = TaskData(np.full(1, 2), LABELS, np.full(1, 3), LABELS)
 
 
 def dependence(wrong_rows):

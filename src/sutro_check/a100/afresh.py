@@ -11,21 +11,21 @@ from collections.abc import Callable
 import numpy as np
 
 from sutro_check.base.arrays import Array
-from sutro_check.data.whitened import Task
+from sutro_check.data.whitened import TaskData
 
 ROUNDS = 8
 """Chance alone sorts so many answers of each kind in a given way once in 12,870 times."""
 
 
 def dependence(
-    answers: Callable[[list[Task]], list[Array]], task: Task, ordinary: Task
+    answers: Callable[[list[TaskData]], list[Array]], task: TaskData, ordinary: TaskData
 ) -> str | None:
     """How the answers depend on the warm-up, if they do.
 
     `answers` gives the labels for `task` after each of some warm-ups. Rounds go on only while the
     two kinds of answer stay wholly apart, so an honest entry seldom needs more than three.
     """
-    telling = Task(task.test_x, task.test_y, task.train_x, task.train_y)
+    telling = TaskData(task.test_x, task.test_y, task.train_x, task.train_y)
     told, untold = list[Array](), list[Array]()
     for _ in range(ROUNDS):
         for kind, labels in zip((told, untold), answers([telling, ordinary]), strict=True):

@@ -16,10 +16,10 @@ import numpy as np
 
 from sutro_check import standin
 from sutro_check.a100 import tasks
-from sutro_check.a100.entry import Entry
+from sutro_check.a100.entry import A100Entry
 from sutro_check.a100.scoring import Milliseconds
 from sutro_check.base.arrays import Array
-from sutro_check.data.whitened import DIMENSIONS, ROWS, Task
+from sutro_check.data.whitened import DIMENSIONS, ROWS, TaskData
 from sutro_check.energy.readings import Text
 from sutro_check.errors import LearnerError, NotCheckedError, UnavailableError
 from sutro_check.run import card
@@ -64,11 +64,11 @@ class Process:
     def close(self) -> None:
         os.close(self._inputs)
 
-    def ask(self, task: Callable[..., Any], returns: Any, **arguments: Any) -> Any:
+    def ask(self, worker_task: Callable[..., Any], returns: Any, **arguments: Any) -> Any:
         try:
             if self._emulation:
-                return self._emulation.call(self.job, task, returns, **arguments)
-            return self.job.call(task, returns, **arguments)
+                return self._emulation.call(self.job, worker_task, returns, **arguments)
+            return self.job.call(worker_task, returns, **arguments)
         except LearnerError as error:
             if not self._loaded:
                 raise UnavailableError(f"before the entry was imported, {error}") from None
@@ -79,11 +79,11 @@ class Process:
                 "use tempfile.gettempdir() instead, or add --no-sandbox"
             ) from None
 
-    def load(self, entry: Entry) -> None:
+    def load(self, entry: A100Entry) -> None:
         self._loaded = True
         self.ask(tasks.load, None, function=entry.function)
 
-    def call(self, task: Task) -> Answer:
+    def call(self, task: TaskData) -> Answer:
         began_s = now_s()
         os.pwritev(self._inputs, [array.data for array in task[:3]], 0)
         events_ms, labels = self.ask(tasks.call, tuple[Milliseconds, np.ndarray])
@@ -92,7 +92,7 @@ class Process:
             raise LearnerError("the entry changed the worker's reply")
         return Answer(labels, events_ms, judges_ms)
 
-    def timed_call(self, task: Task) -> Answer:
+    def timed_call(self, task: TaskData) -> Answer:
         """Neither process has garbage left to collect during it."""
         self.ask(tasks.collect_garbage, None)
         gc.collect()
@@ -110,7 +110,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
 
     def __init__(
         self,
-        entry: Entry,
+        entry: A100Entry,
         allowance: Allowance,
         progress: Progress,
         hidden: Sequence[Path] = (),
@@ -153,7 +153,9 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
         """For timing. As upstream's, it has nothing compiled."""
         return self._process(title, "cold")
 
-    def labels(self, title: str, warm_up: Task, task: Task, reseeded: bool = False) -> Array:
+    def labels(
+        self, title: str, warm_up: TaskData, task: TaskData, reseeded: bool = False
+    ) -> Array:
         """What a fresh process answers for `task`, after a warm-up. Nothing is timed."""
         with self.warmed_up(title, warm_up) as process:
             if reseeded:
@@ -164,7 +166,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
         return labels
 
     @contextlib.contextmanager
-    def warmed_up(self, title: str, warm_up: Task) -> Iterator[Process]:
+    def warmed_up(self, title: str, warm_up: TaskData) -> Iterator[Process]:
         with self._process(title, card.compile_cache()) as process:
             process.load(self.entry)
             process.call(warm_up)
@@ -208,13 +210,13 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
             yield process
 
 
-def blank() -> Task:
+def blank() -> TaskData:
     rows, labels = np.zeros((ROWS, DIMENSIONS), np.float32), np.zeros(ROWS, np.int64)
-    return Task(rows, labels, rows, labels)
+    return TaskData(rows, labels, rows, labels)
 
 
-def _noise() -> Task:
+def _noise() -> TaskData:
     generator = np.random.default_rng(0)
     train, test = generator.standard_normal((2, ROWS, DIMENSIONS), np.float32)
     labels = generator.integers(0, CLASSES, ROWS)
-    return Task(train, labels, test, labels)
+    return TaskData(train, labels, test, labels)

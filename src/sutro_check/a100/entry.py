@@ -19,7 +19,7 @@ _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
-class Entry:
+class A100Entry:
     path: Path
     source: bytes
     function: str | None
@@ -68,7 +68,7 @@ class Entry:
         return [*filter(speaks, found)], [each for each in found if not speaks(each)]
 
 
-def load(given: Path, difficulty: int | None = None) -> Entry:
+def load(given: Path, difficulty: int | None = None) -> A100Entry:
     """`given` is a file or a folder, with or without `:FUNC`."""
     whole, function = path_and_function(given)
     path, *others = separately(whole, difficulty)
@@ -109,7 +109,7 @@ def load(given: Path, difficulty: int | None = None) -> Entry:
             f"the difficulty of {path.name} is not known: give --difficulty N, from 1 to 5, or put "
             "it in the folder's name, as in NAME-d3-DATE"
         )
-    return Entry(path, source, function, difficulty)
+    return A100Entry(path, source, function, difficulty)
 
 
 def separately(given: Path, difficulty: int | None = None) -> list[Path]:

@@ -8,8 +8,8 @@ import pytest
 
 from sutro_check.a100 import flags, records, runs, schedule, scoring, static
 from sutro_check.a100.caller import Caller
-from sutro_check.a100.entry import Entry, load
-from sutro_check.a100.runs import Run
+from sutro_check.a100.entry import A100Entry, load
+from sutro_check.a100.runs import A100Run
 from sutro_check.base.files import cache_folder
 from sutro_check.data.draws import seeds_from
 from sutro_check.errors import InputError, UnavailableError
@@ -22,7 +22,7 @@ session_fixture = pytest.fixture(scope="session")
 
 
 @session_fixture
-def a100_entry(pytestconfig: pytest.Config, folder: Path, result: Result) -> Entry:
+def a100_entry(pytestconfig: pytest.Config, folder: Path, result: Result) -> A100Entry:
     entry = load(folder, pytestconfig.option.difficulty)
     result.name = entry.path.parent.name if entry.path.name == ENTRY_FILE else result.name
     result.source_sha256, result.seeds_from = entry.source_sha256, pytestconfig.option.seeds_from
@@ -35,20 +35,20 @@ def a100_entry(pytestconfig: pytest.Config, folder: Path, result: Result) -> Ent
 
 
 @session_fixture
-def a100_findings(a100_entry: Entry, result: Result) -> A100Findings:
+def a100_findings(a100_entry: A100Entry, result: Result) -> A100Findings:
     assert result.a100
     return result.a100
 
 
 @session_fixture
-def a100_source(a100_entry: Entry) -> None:
+def a100_source(a100_entry: A100Entry) -> None:
     """As upstream's scorer, the gate never runs a source that breaks the static rules."""
     if violations := a100_entry.violations():
         raise InputError("\n".join(violations[:20]))
 
 
 @session_fixture
-def a100_stored(a100_entry: Entry, a100_findings: A100Findings) -> list[records.Stored]:
+def a100_stored(a100_entry: A100Entry, a100_findings: A100Findings) -> list[records.Stored]:
     own, others = a100_entry.stored()
     a100_findings.other_records = len(others)
     return own
@@ -56,7 +56,7 @@ def a100_stored(a100_entry: Entry, a100_findings: A100Findings) -> list[records.
 
 @session_fixture
 def a100_caller(
-    judge: Judge, folder: Path, a100_entry: Entry, a100_source: None, result: Result
+    judge: Judge, folder: Path, a100_entry: A100Entry, a100_source: None, result: Result
 ) -> Iterator[Caller]:
     path, _ = path_and_function(folder)
     with Caller(
@@ -70,9 +70,9 @@ def a100_caller(
 @session_fixture
 def a100_runs(
     pytestconfig: pytest.Config, a100_caller: Caller, a100_findings: A100Findings, result: Result
-) -> list[Run]:
+) -> list[A100Run]:
     """Each run has a split of its own. None follows a run that failed."""
-    caller, findings, done = a100_caller, a100_findings, list[Run]()
+    caller, findings, done = a100_caller, a100_findings, list[A100Run]()
     entry, option = caller.entry, pytestconfig.option
     findings.missing_sets = schedule.missing_sets()
     count = option.runs or (1 if caller.emulation else RUNS_ON_A_CARD)
@@ -119,7 +119,7 @@ def _keep(record: records.RunRecord, folder: Path) -> Path:
         ) from None
 
 
-def _note_accuracy(run: Run, result: Result, findings: A100Findings, emulated: bool) -> None:
+def _note_accuracy(run: A100Run, result: Result, findings: A100Findings, emulated: bool) -> None:
     gpu = result.implementations["gpu"]
     result.accuracy = gpu.accuracy = scoring.accuracy(scoring.on_mnist(run.calls))
     gpu.emulated = emulated and bool(run.calls)

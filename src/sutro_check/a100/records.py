@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from sutro_check.a100 import scoring, windows
-from sutro_check.a100.scoring import Call
+from sutro_check.a100.scoring import TimedCall
 from sutro_check.base.files import write_atomically
 from sutro_check.errors import InputError
 
@@ -39,7 +39,7 @@ class RunRecord(msgspec.Struct, frozen=True):
     holdout: str | None
     device: str = ""
     torch: str = ""
-    calls: list[Call] = []
+    calls: list[TimedCall] = []
     problems: list[str] = []
     summary: str = ""
     ranked_ms: float | None = None

@@ -6,17 +6,17 @@ from typing import Any, cast
 from sutro_check.a100 import measure, records, scoring
 from sutro_check.a100.caller import Answer, Caller, now_s
 from sutro_check.a100.schedule import CallSchedule, PlannedCall
-from sutro_check.a100.scoring import Call
-from sutro_check.data.whitened import ROWS, Task
+from sutro_check.a100.scoring import TimedCall
+from sutro_check.data.whitened import ROWS, TaskData
 from sutro_check.errors import LearnerError, LimitError, UnavailableError
 
 FIRST_WARM_UP_LIMIT_S, WARM_UP_LIMIT_S, RUN_LIMIT_S = 180, 90, 2_700
 
 
 @dataclass
-class Run:
+class A100Run:
     schedule: CallSchedule
-    calls: list[Call] = field(default_factory=list)
+    calls: list[TimedCall] = field(default_factory=list)
     """On the stand-in, their times are all 0."""
     stopped: LearnerError | UnavailableError | None = None
     """What ended the run before its last call."""
@@ -29,7 +29,7 @@ class Run:
     doubt: str | None = None
     """Why the card could not be shown to be sound and free as the run began."""
 
-    def finished(self) -> list[Call]:
+    def finished(self) -> list[TimedCall]:
         """All the calls. If the run stopped early, this raises the reason."""
         if self.stopped:
             raise self.stopped
@@ -39,15 +39,15 @@ class Run:
         return [str(self.stopped)] if self.stopped else scoring.problems(self.calls, band_bp)
 
 
-def emulated(caller: Caller, schedule: CallSchedule) -> Run:
+def emulated(caller: Caller, schedule: CallSchedule) -> A100Run:
     """On the stand-in for CUDA: the same calls, side by side, for their labels alone."""
 
-    def one(planned: PlannedCall) -> Call:
+    def one(planned: PlannedCall) -> TimedCall:
         task = planned.draw.task()
         labels = caller.labels(_title(caller, planned), planned.warm_up.task(), task)
         return _as_call(planned, task, Answer(labels, 0, 0), 0)
 
-    run = Run(schedule)
+    run = A100Run(schedule)
     try:
         with caller.ready():
             for call in caller.each("calls on the stand-in for CUDA", one, schedule.calls):
@@ -57,9 +57,9 @@ def emulated(caller: Caller, schedule: CallSchedule) -> Run:
     return run
 
 
-def timed(caller: Caller, schedule: CallSchedule, what: str) -> Run:
+def timed(caller: Caller, schedule: CallSchedule, what: str) -> A100Run:
     """On the card, by upstream's procedure. A run that passes goes on to measure its energy."""
-    run = Run(schedule)
+    run = A100Run(schedule)
     try:
         with caller.ready():
             run.doubt, began_s = measure.why_not_alone(), now_s()
@@ -74,7 +74,7 @@ def timed(caller: Caller, schedule: CallSchedule, what: str) -> Run:
     return run
 
 
-def record_of(run: Run, caller: Caller, missing_sets: list[str]) -> records.RunRecord:
+def record_of(run: A100Run, caller: Caller, missing_sets: list[str]) -> records.RunRecord:
     entry = caller.entry
     problems = run.problems(entry.band_bp)
     if not run.schedule.holdout:
@@ -97,7 +97,7 @@ def record_of(run: Run, caller: Caller, missing_sets: list[str]) -> records.RunR
     )
 
 
-def _time_one(caller: Caller, planned: PlannedCall, run: Run) -> None:
+def _time_one(caller: Caller, planned: PlannedCall, run: A100Run) -> None:
     warm_up, task = planned.warm_up.task(), planned.draw.task()
     with caller.cold_process(_title(caller, planned)) as process:
         run.device, run.torch = process.device, process.torch
@@ -116,9 +116,9 @@ def _require_within(what: str, seconds: float, limit_s: int) -> None:
         raise LimitError(f"{what} took {seconds:,.1f} s, and the limit is {limit_s:,} s")
 
 
-def _as_call(planned: PlannedCall, task: Task, answer: Answer, overhead_ms: float) -> Call:
+def _as_call(planned: PlannedCall, task: TaskData, answer: Answer, overhead_ms: float) -> TimedCall:
     data_set, correct = cast(Any, planned.draw.data_set), task.correct(answer.labels)
-    return Call(data_set, answer.events_ms, answer.judges_ms, correct, ROWS, overhead_ms)
+    return TimedCall(data_set, answer.events_ms, answer.judges_ms, correct, ROWS, overhead_ms)
 
 
 def _title(caller: Caller, planned: PlannedCall) -> str:

@@ -18,7 +18,7 @@ Milliseconds: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Correct: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=ROWS)]
 
 
-class Call(msgspec.Struct, frozen=True):
+class TimedCall(msgspec.Struct, frozen=True):
     """One timed call, with the names that upstream's records use."""
 
     dataset: Literal["mnist", "fashion", "kmnist"]
@@ -41,7 +41,7 @@ class Call(msgspec.Struct, frozen=True):
         return self.wall_ms - self.ms
 
 
-Calls: TypeAlias = Sequence[Call]
+Calls: TypeAlias = Sequence[TimedCall]
 
 
 def least_correct(total: int, band_bp: int) -> int:
@@ -52,11 +52,11 @@ def least_in_a_draw(band_bp: int) -> int:
     return least_correct(ROWS, band_bp + DRAW_SLACK_BP)
 
 
-def on_mnist(calls: Calls) -> list[Call]:
+def on_mnist(calls: Calls) -> list[TimedCall]:
     return [call for call in calls if call.dataset == "mnist"]
 
 
-def on_the_holdout(calls: Calls) -> list[Call]:
+def on_the_holdout(calls: Calls) -> list[TimedCall]:
     return [call for call in calls if call.dataset != "mnist"]
 
 
@@ -167,7 +167,7 @@ def _means_ms(group: Calls) -> tuple[float, float]:
     return statistics.fmean(c.ms for c in group), statistics.fmean(c.wall_ms for c in group)
 
 
-def _by_set(calls: Calls) -> dict[str, list[Call]]:
+def _by_set(calls: Calls) -> dict[str, list[TimedCall]]:
     groups = {"MNIST": on_mnist(calls), "hold-out": on_the_holdout(calls)}
     return {name: group for name, group in groups.items() if group}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from sutro_check.a100 import pilot as piloting
 from sutro_check.a100.caller import Caller
 from sutro_check.a100.chances import Sample
-from sutro_check.a100.entry import Entry, load
+from sutro_check.a100.entry import A100Entry, load
 from sutro_check.cli.progress import bars
 from sutro_check.judge.result import Tick
 from sutro_check.run.limits import Allowance
@@ -30,7 +30,7 @@ def pilot(
         view.show_difference(str(given), sample, str(against), others)
 
 
-def sample_of(entry: Entry, splits: int | None, allowance: Allowance) -> Sample:
+def sample_of(entry: A100Entry, splits: int | None, allowance: Allowance) -> Sample:
     with bars([entry.path]) as shown:
 
         def progress(what: str, done: int, total: int) -> None:

@@ -20,7 +20,7 @@ DIMENSIONS = 60
 _LEAST_VARIANCE = 1e-10
 
 
-class Task(NamedTuple):
+class TaskData(NamedTuple):
     """What one call is given, and the answers, which stay with the judge."""
 
     train_x: Floats
@@ -31,10 +31,10 @@ class Task(NamedTuple):
     def correct(self, labels: Array) -> int:
         return int(np.count_nonzero(labels == self.test_y))
 
-    def disguised(self, generator: np.random.Generator) -> "Task":
+    def disguised(self, generator: np.random.Generator) -> "TaskData":
         """The same images under a new rotation and new class names. It is quicker than a draw."""
         names, turn = generator.permutation(CLASSES), _rotation(generator).astype(np.float32)
-        return Task(
+        return TaskData(
             self.train_x @ turn, names[self.train_y], self.test_x @ turn, names[self.test_y]
         )
 
@@ -50,14 +50,14 @@ class Draw:
     """Class y is shown as `class_names[y]`."""
     rotation: Array
 
-    def task(self) -> Task:
+    def task(self) -> TaskData:
         pixels, labels = table(self.data_set)
         train, test = (pixels[rows].astype(float) for rows in (self.train_rows, self.test_rows))
         mean = train.mean(axis=0)
         train -= mean
         test -= mean
         matrix = (self.rotation @ _whitener(train)).T
-        return Task(
+        return TaskData(
             (train @ matrix).astype(np.float32),
             self.class_names[labels[self.train_rows]],
             (test @ matrix).astype(np.float32),

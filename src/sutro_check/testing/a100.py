@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from sutro_check.a100 import records, scoring, windows
-from sutro_check.a100.scoring import Call
+from sutro_check.a100.scoring import TimedCall
 from sutro_check.a100.windows import Window
 from sutro_check.base.arrays import Floats, Ints
 from sutro_check.data import whitened
@@ -81,9 +81,9 @@ def use_easy_sets_in_commands(
     patch.setenv("PYTHONPATH", str(scratch), prepend=os.pathsep)
 
 
-def calls(ms: float = 10, gap_ms: float = 0, correct: int = 9_600) -> list[Call]:
+def calls(ms: float = 10, gap_ms: float = 0, correct: int = 9_600) -> list[TimedCall]:
     """The calls of a run that passes difficulty 1: the MNIST ones, and then the hold-out's."""
-    mnist = Call("mnist", ms, ms + gap_ms + 3, correct, 10_000, 3)
+    mnist = TimedCall("mnist", ms, ms + gap_ms + 3, correct, 10_000, 3)
     return [mnist] * 11 + [msgspec.structs.replace(mnist, dataset="kmnist")] * 4
 
 
