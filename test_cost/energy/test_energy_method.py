@@ -49,7 +49,7 @@ def report_trials():
 
 
 def test_the_reports_counters_give_the_reports_figures():
-    costs = [figures.Cost.of(trial, 1) for trial in report_trials()]
+    costs = [figures.TaskCost.of(trial, 1) for trial in report_trials()]
     published = [3300.471854819303, 3262.22217469847, 3379.5343935362494]
     assert [cost.energy_mj for cost in costs] == pytest.approx(published, rel=1e-12)
     mean = figures.mean(costs)

@@ -79,7 +79,7 @@ def skipping(timing: Timing, tasks_per_replay: int) -> str | None:
     """A graph's tasks share their output buffers, so only the clock shows that they all ran."""
     alone_ms = 1000 * figures.typical(timing.repeated_s)
     timed_ms = min(
-        figures.Cost.of(trial, tasks_per_replay).time_ms for trial in timing.trials.timed
+        figures.TaskCost.of(trial, tasks_per_replay).time_ms for trial in timing.trials.timed
     )
     least_ms = max((alone_ms - 1000 * LAUNCH_S) / WARM_SPEEDUP, alone_ms / MOST_SPEEDUP)
     if tasks_per_replay == 1 or timed_ms >= least_ms:
@@ -168,7 +168,7 @@ def loud_sham(trials: Trials) -> str | None:
 
 
 def wide_spread(trials: Trials) -> str | None:
-    costs = [figures.Cost.of(trial, 1) for trial in trials.timed]
+    costs = [figures.TaskCost.of(trial, 1) for trial in trials.timed]
     series = {"energies": [c.energy_mj for c in costs], "times": [c.time_ms for c in costs]}
     for what, values in series.items():
         if (spread := (max(values) - min(values)) / statistics.median(values)) > SPREAD:

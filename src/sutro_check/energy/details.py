@@ -5,13 +5,13 @@ import operator
 from collections.abc import Iterable, Sequence
 
 from sutro_check.energy import checks, figures
-from sutro_check.energy.figures import Cost
+from sutro_check.energy.figures import TaskCost
 from sutro_check.energy.readings import Measurement, Timing
 
 _NOT_REPORTED = "not reported"
 
 
-def of_costs(trials: Sequence[Cost]) -> dict[str, str]:
+def of_costs(trials: Sequence[TaskCost]) -> dict[str, str]:
     """The rows that only a valid measurement has."""
     cost, stddev_mj = figures.mean(trials), figures.energy_stddev_mj(trials)
     return {

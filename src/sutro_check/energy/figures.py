@@ -11,7 +11,7 @@ _SENSOR_TERAOPS = 2 * SENSOR_SIDE**3 / 1e12
 
 
 @dataclass(frozen=True)
-class Cost:
+class TaskCost:
     """The energy and time of one task."""
 
     energy_mj: float
@@ -22,23 +22,23 @@ class Cost:
     cuda_time_ms: float
 
     @classmethod
-    def of(cls, trial: Trial, tasks_per_replay: int) -> "Cost":
+    def of(cls, trial: Trial, tasks_per_replay: int) -> "TaskCost":
         totals = (trial.net_j, trial.active.joules, trial.active.seconds, trial.cuda_s)
         return cls(*(1000 * total / (trial.replays * tasks_per_replay) for total in totals))
 
 
-def costs(measurement: Measurement) -> list[Cost]:
+def costs(measurement: Measurement) -> list[TaskCost]:
     """One for each timed trial."""
     trials = measurement.timing.trials.timed if measurement.timing else []
-    return [Cost.of(trial, measurement.tasks_per_replay) for trial in trials]
+    return [TaskCost.of(trial, measurement.tasks_per_replay) for trial in trials]
 
 
-def mean(trials: Sequence[Cost]) -> Cost:
+def mean(trials: Sequence[TaskCost]) -> TaskCost:
     columns = zip(*(vars(cost).values() for cost in trials), strict=True)
-    return Cost(*map(statistics.fmean, columns))
+    return TaskCost(*map(statistics.fmean, columns))
 
 
-def energy_stddev_mj(trials: Sequence[Cost]) -> float:
+def energy_stddev_mj(trials: Sequence[TaskCost]) -> float:
     """The sample standard deviation."""
     return statistics.stdev(cost.energy_mj for cost in trials)
 

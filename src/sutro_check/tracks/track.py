@@ -10,7 +10,7 @@ from sutro_check.tiers import Tier
 _Draw = TypeVar("_Draw")
 
 
-class Cost(Protocol):
+class Rankable(Protocol):
     """One entry's energy and time, in the same units as the entries that it is ranked with."""
 
     @property
@@ -32,5 +32,5 @@ class Track(Generic[_Draw]):
     """Makes the draws that some seeds give."""
     stages: tuple[str, ...]
     """Its rule files, in the order that they run. A cause is reported before its effects."""
-    rank_key: Callable[[Cost], tuple[float, ...]]
+    rank_key: Callable[[Rankable], tuple[float, ...]]
     """The entry with the least key ranks first."""
