@@ -1,7 +1,7 @@
 """Upstream's static rules: a file is small, and importing it runs none of its author's code.
 
-These accept and refuse exactly what scorer 1.2.0 does. That stops at the first violation, which is also
-the first one here. Function bodies are not checked, so a file that passes is not safe to run.
+These accept and refuse exactly what scorer 1.2.0 does. The scorer reports only one violation, which
+is the first one here. Function bodies are not checked, so a file that passes is not safe to run.
 """
 
 import ast
