@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from sutro_check.kernels.emulator import layout
 from sutro_check.kernels.emulator.layout import AT_BARRIER, CONVERGING, EXITED, WORD_BYTES, Status
 from sutro_check.kernels.emulator.routine import Routine, new_event
-from sutro_check.kernels.emulator.values import Cell, Code, Record, Value, where
+from sutro_check.kernels.emulator.values import Cell, Code, Struct, Value, where
 from sutro_check.kernels.plan import WARP
 
 POLLS_PER_TURN = 4
@@ -86,14 +86,14 @@ def _has_diverged(r: Routine) -> Value:
     return r.group != r.warp["live"].to("u32")
 
 
-def _out_of_fuel(launch: Record) -> Value:
+def _out_of_fuel(launch: Struct) -> Value:
     return launch["fuel"].view("s64") <= 0
 
 
 def scheduler(name: str) -> Code:
     """`run(launch, block)` runs a block, and then unstarted ones in its seat."""
     code = Code(name, ["u64", "u64"])
-    launch, block = map(Record, code.arguments, (layout.LAUNCH, layout.BLOCK))
+    launch, block = map(Struct, code.arguments, (layout.LAUNCH, layout.BLOCK))
     launch["block"] = block.address
     launch["shared"] = _warp(launch, launch["warps"]).address
     with code.loop():
@@ -111,7 +111,7 @@ def scheduler(name: str) -> Code:
     return code
 
 
-def _run_warp(code: Code, launch: Record, warp: Record, waiting: Cell) -> None:
+def _run_warp(code: Code, launch: Struct, warp: Struct, waiting: Cell) -> None:
     """Run groups of lanes until all are at a barrier or have exited, or one waits in a loop."""
     with code.loop() as leave_if:
         places = (warp.address + layout.PLACES_START).load("u32", WARP)
@@ -130,7 +130,7 @@ def _run_warp(code: Code, launch: Record, warp: Record, waiting: Cell) -> None:
         leave_if(status == Status.WAITING)
 
 
-def _pass_barrier(code: Code, launch: Record, lowest: Value) -> None:
+def _pass_barrier(code: Code, launch: Struct, lowest: Value) -> None:
     with _each_warp(code, launch) as (warp, address):
         places = address.load("u32", WARP)
         elsewhere = ((places != lowest) & (places != EXITED)).mask()
@@ -143,7 +143,7 @@ def _pass_barrier(code: Code, launch: Record, lowest: Value) -> None:
         new_event(launch, layout.BLOCK_BARRIER)
 
 
-def _start_block(code: Code, launch: Record, block: Record) -> None:
+def _start_block(code: Code, launch: Struct, block: Struct) -> None:
     number = launch["blocks_started"]
     with code.when(number == launch["blocks"]):
         code.give(Status.ENDED)
@@ -167,13 +167,13 @@ def _start_block(code: Code, launch: Record, block: Record) -> None:
         new_event(launch, layout.BLOCK_START)
 
 
-def _warp(launch: Record, index: Value) -> Record:
+def _warp(launch: Struct, index: Value) -> Struct:
     address = launch["block"] + layout.BLOCK_HEADER_BYTES + index * launch["warp_bytes"]
-    return Record(address, layout.WARP_HEADER)
+    return Struct(address, layout.WARP_HEADER)
 
 
 @contextmanager
-def _each_warp(code: Code, launch: Record) -> Iterator[tuple[Record, Value]]:
+def _each_warp(code: Code, launch: Struct) -> Iterator[tuple[Struct, Value]]:
     """Gives each warp, and the address of its lanes' places."""
     with code.count(launch["warps"]) as index:
         warp = _warp(launch, index)

@@ -1,4 +1,4 @@
-"""The records and codes that Python and the machine code share. Every field has 64 bits."""
+"""The structs and codes that Python and the machine code share. Every field has 64 bits."""
 
 from enum import IntEnum
 

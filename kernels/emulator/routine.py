@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from sutro_check.kernels.emulator import layout
 from sutro_check.kernels.emulator.layout import WORD_BYTES, Status
-from sutro_check.kernels.emulator.values import Code, Record, Value, bits_of, where
+from sutro_check.kernels.emulator.values import Code, Struct, Value, bits_of, where
 from sutro_check.kernels.plan import WARP
 
 EVERY_LANE = 2**WARP - 1
@@ -48,7 +48,7 @@ class Routine:
         self.code = Code(name, ["u64", "u64", "u64", "u32", "u32"])
         launch, warp, self.here, self.group, self.active = self.code.arguments
         """`group` has a bit for each lane that is here, and `active` for each whose guard holds."""
-        self.launch, self.warp = Record(launch, layout.LAUNCH), Record(warp, layout.WARP_HEADER)
+        self.launch, self.warp = Struct(launch, layout.LAUNCH), Struct(warp, layout.WARP_HEADER)
         opcode, *operands = form.split()
         self.opcode = tuple(opcode.split("."))
         self._words = 1
@@ -166,8 +166,8 @@ class Routine:
         return event.address + WORD_BYTES * len(layout.EVENT)
 
 
-def new_event(launch: Record, kind: int) -> Record:
-    event, block = Record(launch["trace"], layout.EVENT), Record(launch["block"], layout.BLOCK)
+def new_event(launch: Struct, kind: int) -> Struct:
+    event, block = Struct(launch["trace"], layout.EVENT), Struct(launch["block"], layout.BLOCK)
     event["kind"], event["block"], event["seat"] = kind, block["number"], block["seat"]
     launch["trace"] += WORD_BYTES * layout.EVENT_WORDS
     launch["fuel"] -= 1

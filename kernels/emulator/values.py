@@ -187,7 +187,7 @@ def join(parts: Sequence[Value]) -> Value:
     return low.pick(range(2 * low.lanes), high)
 
 
-class Record:
+class Struct:
     """Named words in memory, laid out as in `layout`."""
 
     def __init__(self, address: Value, fields: Sequence[str]) -> None:
