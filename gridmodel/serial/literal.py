@@ -33,7 +33,7 @@ class Cell(NamedTuple):
         return abs(self.i - _HOME) + self.j
 
 
-class Run:
+class LiteralRun:
     """Runs the listing on the tape. Its attributes are what the run did."""
 
     @np.errstate(all="ignore")

@@ -15,7 +15,7 @@ from sutro_check.gridmodel import Builder, Raw
 from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES
 from sutro_check.gridmodel.serial import executor, hot_loops
 from sutro_check.gridmodel.serial.executor import SerialExecutor
-from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.nodes import Loop, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import CORNERS, corner_tape, listings
@@ -27,7 +27,7 @@ COMPILE_ALL, COMPILE_NONE = 0, 10**30
 def assert_runs_as_defined(listing, hot):
     program = SerialProgram(listing)
     tape = corner_tape(program.table.counts["recv"])
-    found, wanted = SerialExecutor(program.table, hot)(tape), Run(listing, tape).outputs
+    found, wanted = SerialExecutor(program.table, hot)(tape), LiteralRun(listing, tape).outputs
     if hot == COMPILE_ALL:  # which gives any NaN where no instruction can tell them apart
         found, wanted = ({k: v.view(np.float32) for k, v in d.items()} for d in (found, wanted))
     assert_same_bits(found, wanted, ("executor", "literal"))
@@ -103,7 +103,9 @@ def test_every_instruction_agrees_on_every_pair_of_corner_values(monkeypatch, ho
         for predicate in PREDICATES:
             p.send(p.cmp(result, values[i], values[j], predicate))
     program, tape = p.build(for_upstream=False), corner_tape(0)
-    assert_same_bits(SerialExecutor(program.table, hot)(tape), Run(program.listing, tape).outputs)
+    assert_same_bits(
+        SerialExecutor(program.table, hot)(tape), LiteralRun(program.listing, tape).outputs
+    )
 
 
 @pytest.mark.fast
@@ -132,9 +134,9 @@ def test_every_instruction_agrees_on_every_pair_of_corner_values(monkeypatch, ho
 def test_the_literal_interpreter_follows_the_instruction_set(op, sources, wanted):
     p = Builder()
     p.send(getattr(p, op)(p.region("result"), *sources))
-    assert Run(p.build(for_upstream=False).listing, corner_tape(0)).outputs["labels"].tolist() == [
-        wanted
-    ]
+    assert LiteralRun(p.build(for_upstream=False).listing, corner_tape(0)).outputs[
+        "labels"
+    ].tolist() == [wanted]
 
 
 @pytest.mark.fast

@@ -73,7 +73,7 @@ def test_outputs_follow_the_schedule_and_not_the_listing(overwritten_at, total):
 
 def one_at_a_time(serial, tape):
     """The serialized format's own placement and schedule, spelt out as a parallel program."""
-    cells = literal.Run(serial, tape).cells
+    cells = literal.LiteralRun(serial, tape).cells
     steps, heads, now = [], {"recv": 0, "send": 0}, 0
 
     def word(operand, variables):

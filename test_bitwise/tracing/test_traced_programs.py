@@ -56,7 +56,7 @@ def test_a_random_learner_has_numpys_bits_in_the_literal_interpreter(learner, ti
             patch.setattr(looping, "MANY_PRODUCTS", 2)
             patch.setattr(indexing, "MANY_ROWS", 2)
         program, task = gridmodel.trace(learner, tier), array_programs.task(tier, seed)
-    run = literal.Run(program.listing, gridmodel.tape(*task, order=tier.tape_order))
+    run = literal.LiteralRun(program.listing, gridmodel.tape(*task, order=tier.tape_order))
     assert_same_bits(run.outputs, learner(*task), ("the program", "NumPy"))
     gridmodel.require_tapes(program.score(), tier)
     assert gridmodel.upstream_refusal(program) is None

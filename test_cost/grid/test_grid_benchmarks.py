@@ -9,7 +9,7 @@ from sutro_check import gridmodel
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel.learners import mlp
 from sutro_check.gridmodel.serial.executor import SerialExecutor
-from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import matrix_sum
 from sutro_check.testing.published import H32, MLP_SEEDS
@@ -25,7 +25,7 @@ def test_time_of_one_batch(benchmark, way):
     images, labels, queries = draw(SMALL, 1).inputs
     tape = gridmodel.tape(images[:25], labels[:25], queries[:10])
     if way == "literal":
-        run = benchmark.pedantic(Run, (program.listing, tape))
+        run = benchmark.pedantic(LiteralRun, (program.listing, tape))
         assert run.total("energy_fj") == program.score().energy_fj
     elif way == "scorer":
         score = benchmark.pedantic(lambda: SerialProgram(program.listing).score(), rounds=5)

@@ -17,7 +17,7 @@ from sutro_check import gridmodel
 from sutro_check.gridmodel import Builder, distances, machine
 from sutro_check.gridmodel.learners import mlp
 from sutro_check.gridmodel.serial import placement, pricing, sweeps
-from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.reference.mlp.params import Mlp
 from sutro_check.testing.grid_programs import corner_tape, listings, matrix_sum
@@ -27,7 +27,7 @@ from sutro_check.tiers import MEDIUM, SMALL
 
 def assert_priced_as_defined(program):
     score = gridmodel.score(program)
-    run = Run(program.listing, corner_tape(score.input_tape_words))
+    run = LiteralRun(program.listing, corner_tape(score.input_tape_words))
     assert (score.energy_fj, score.cycles) == (run.total("energy_fj"), run.total("cycles"))
     for name, component in score.components.items():
         assert Counter(component) == run.components[name], name

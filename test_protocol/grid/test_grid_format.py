@@ -16,7 +16,7 @@ from sutro_check.base.arrays import assert_same_bits
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import api
 from sutro_check.gridmodel.serial import outline, spatial_json
-from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.nodes import HEADER
 from sutro_check.testing.grid_programs import corner_tape, listings
 
@@ -239,7 +239,9 @@ def assert_refused_or_sound(listing, seed):
         assert score.program_sha256 == upstreams_hash(damaged)
         if all(scope.passes < 9_999 for scope in program.table.outline.scopes):
             tape = corner_tape(score.input_tape_words)
-            assert_same_bits(gridmodel.executor(program)(tape), Run(program.listing, tape).outputs)
+            assert_same_bits(
+                gridmodel.executor(program)(tape), LiteralRun(program.listing, tape).outputs
+            )
 
 
 @pytest.mark.fast

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder
-from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Operand, Region, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import corner_tape, listings
@@ -25,13 +25,13 @@ def fault(attempt, *arguments):
 @pytest.mark.fast
 @given(listings(zeroed=0.7))
 def test_the_proof_names_the_first_unwritten_read_that_a_run_would_meet(listing):
-    assert fault(SerialProgram, listing) == fault(Run, listing, TAPE)
+    assert fault(SerialProgram, listing) == fault(LiteralRun, listing, TAPE)
 
 
 @pytest.mark.fast
 @given(listings(strays=0.03))
 def test_the_verifier_refuses_just_the_programs_that_leave_a_region(listing):
-    assert bool(fault(SerialProgram, listing)) == bool(fault(Run, listing, TAPE))
+    assert bool(fault(SerialProgram, listing)) == bool(fault(LiteralRun, listing, TAPE))
 
 
 @pytest.mark.fast
@@ -40,14 +40,14 @@ def test_the_verifier_refuses_just_the_programs_that_leave_a_region(listing):
 def test_the_proof_names_the_same_read_in_a_program_too_long_for_int32(listing):
     idle = Loop("idle", 10**15, (Instruction("recv", Operand("other")),))
     longer = SerialListing((*listing.regions, Region("other", 1)), (*listing.body, idle))
-    assert fault(SerialProgram, longer) == fault(Run, listing, TAPE)
+    assert fault(SerialProgram, longer) == fault(LiteralRun, listing, TAPE)
 
 
 @pytest.mark.slow
 @settings(max_examples=500)
 @given(listings(zeroed=0.6))
 def test_the_proof_agrees_with_a_run_on_many_more_programs(listing):
-    assert fault(SerialProgram, listing) == fault(Run, listing, TAPE)
+    assert fault(SerialProgram, listing) == fault(LiteralRun, listing, TAPE)
 
 
 def running_sum(lag):

@@ -15,7 +15,7 @@ from sutro_check.gridmodel import Builder, Raw
 from sutro_check.gridmodel.machine import PREDICATES
 from sutro_check.gridmodel.serial import nodes, upstream
 from sutro_check.gridmodel.serial.acceptance import acceptable
-from sutro_check.gridmodel.serial.literal import Run
+from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Operand, Region
 from sutro_check.gridmodel.serial.program import SerialProgram
 from sutro_check.testing.grid_programs import CORNERS, corner_tape, listings
@@ -75,7 +75,7 @@ def test_mending_keeps_every_word_of_the_results(listing):
     with mock.patch.object(upstream, "SPARE_STEPS", 0):
         mended = acceptable(program)
     tape = corner_tape(program.table.counts["recv"])
-    assert_same_bits(gridmodel.executor(mended)(tape), Run(listing, tape).outputs)
+    assert_same_bits(gridmodel.executor(mended)(tape), LiteralRun(listing, tape).outputs)
 
 
 def late_writer(work, write_late):
@@ -174,7 +174,7 @@ def test_every_predicate_becomes_lt_or_eq_with_the_same_bits_even_in_place():
     instructions = json.loads(built.dumps())["body"][-1]["body"][0]["body"]
     assert {node.get("predicate", "lt") for node in instructions} == {"lt", "eq"}
     tape = np.zeros(0, np.uint32)
-    assert_same_bits(gridmodel.executor(built)(tape), Run(written.listing, tape).outputs)
+    assert_same_bits(gridmodel.executor(built)(tape), LiteralRun(written.listing, tape).outputs)
 
 
 @pytest.mark.slow
