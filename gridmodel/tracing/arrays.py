@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike
 from sutro_check.base.arrays import Array, Ints
 from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.tracing import advice
-from sutro_check.gridmodel.tracing.graph import Index, Node, Piece, Scope
+from sutro_check.gridmodel.tracing.graph import Node, Piece, Scope, Subscript
 from sutro_check.gridmodel.tracing.recording import RECORDING, Buffer, graph
 
 INTEGERS = range(2**23)
@@ -69,7 +69,7 @@ class Traced(NDArrayOperatorsMixin):
         shared = np.may_share_memory(nodes, self.nodes)
         return Traced(nodes, self.dtype, axis, self.rows, self.buffer if shared else Buffer())
 
-    def at(self, row: Index, count: int = 1) -> "Traced":
+    def at(self, row: Subscript, count: int = 1) -> "Traced":
         """`count` rows of the looped axis. `row` may use the counter of `graph().rows(count)`."""
         assert self.rows is not None
         g, home = graph(), self.rows
@@ -86,7 +86,7 @@ class Traced(NDArrayOperatorsMixin):
         rows = np.arange(home.count).reshape(along)
         nodes, rows = (np.broadcast_to(array, self.shape)[key] for array in (self.nodes, rows))
         g.begin_origin(rows.size)
-        nodes = mapped(lambda node, row: g.at(node, home, Index(int(row))), nodes, rows)
+        nodes = mapped(lambda node, row: g.at(node, home, Subscript(int(row))), nodes, rows)
         return Traced(nodes, self.dtype, buffer=self.buffer.snapshot())
 
     def looped(self, axis: int | None) -> "Traced":

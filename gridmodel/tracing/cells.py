@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from sutro_check.gridmodel.tracing import statements
-from sutro_check.gridmodel.tracing.graph import Index, Node
+from sutro_check.gridmodel.tracing.graph import Node, Subscript
 
 FAMILY_WORDS = 2048
 """A longer run of blocks would not fit in the gaps that hotter ones leave."""
@@ -45,7 +45,7 @@ class Block:
 
 class Word(NamedTuple):
     block: Block
-    place: Index
+    place: Subscript
 
 
 class Instruction(NamedTuple):
@@ -145,7 +145,7 @@ class _Allocator:
     def _temporary(self, number: int, now: Span) -> Word:
         block = self._block((self.run, number), len(self.open), now)
         block.words = 1
-        return Word(block, Index())
+        return Word(block, Subscript())
 
     def _lasting(self, node: Node, now: Span) -> Word:
         """Where a statement's result goes."""
@@ -162,7 +162,7 @@ class _Allocator:
             )
             block.region = self.returned.get(owner)
             block.kind = None if node.target else (owner.origin.line, owner.op, run)
-            self.homes[owner] = Word(block, Index(block.words))
+            self.homes[owner] = Word(block, Subscript(block.words))
             block.words += owner.number if owner.op == "column" else 1
         block, start = self.homes[owner]
         return Word(block, start.plus(node.index) if node.op == "put" else start)

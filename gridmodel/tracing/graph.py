@@ -55,32 +55,32 @@ class Scope:
         return self.parent.ancestor(depth) if self.parent and self.depth > depth else self
 
     @property
-    def counter(self) -> "Index":
-        return Index(0, (0,) * (self.depth - 1) + (1,))
+    def counter(self) -> "Subscript":
+        return Subscript(0, (0,) * (self.depth - 1) + (1,))
 
 
-class Index(NamedTuple):
+class Subscript(NamedTuple):
     """`offset + Σ stride × counter`, over the enclosing loops from the outermost."""
 
     offset: int = 0
     strides: tuple[int, ...] = ()
     """It never ends in 0, so its length is the depth of the innermost loop that moves it."""
 
-    def plus(self, other: "Index", times: int = 1) -> "Index":
+    def plus(self, other: "Subscript", times: int = 1) -> "Subscript":
         pairs = itertools.zip_longest(self.strides, other.strides, fillvalue=0)
         strides = [own + times * added for own, added in pairs]
         while strides and not strides[-1]:
             strides.pop()
-        return Index(self.offset + times * other.offset, tuple(strides))
+        return Subscript(self.offset + times * other.offset, tuple(strides))
 
-    def split(self, loop: Scope | None) -> tuple["Index", int]:
+    def split(self, loop: Scope | None) -> tuple["Subscript", int]:
         """The index in a loop's first pass, and how far each pass moves it."""
         if loop is None or len(self.strides) < loop.depth:
             return self, 0
         return self.plus(loop.counter, -self.strides[-1]), self.strides[-1]
 
 
-FIRST = Index()
+FIRST = Subscript()
 
 
 @dataclass(eq=False, slots=True)
@@ -100,7 +100,7 @@ class Node:
     """Rises in the order of tracing, so a node comes after its arguments, but for a carry."""
     number: int = 0
     """The bits of a `set`, the length of a column, or a `recv`'s place among the tape's loops."""
-    index: Index = FIRST
+    index: Subscript = FIRST
     """Which word a `get` or a `put` means."""
     target: "Node | None" = None
     """The column or carry that a `put` writes to."""
@@ -183,7 +183,7 @@ class Graph:
         node: Node = self._known[key]
         return node
 
-    def get(self, column: Node, index: Index, rows: Scope | None = None) -> Node:
+    def get(self, column: Node, index: Subscript, rows: Scope | None = None) -> Node:
         scope = self._open_at(
             max(column.scope.depth, len(index.strides)), rows.count if rows else 1
         )
@@ -193,12 +193,12 @@ class Graph:
         node: Node = self._known[key]
         return node
 
-    def put(self, target: Node | None, value: Node, scope: Scope, index: Index) -> Node:
+    def put(self, target: Node | None, value: Node, scope: Scope, index: Subscript) -> Node:
         if value.op == "set":  # one of its own, which can then be `set` straight into the target
             value = self.new("set", (), scope, number=value.number)
         return self.new("put", (value,), scope, index=index, target=target)
 
-    def at(self, node: Node, home: Scope, row: Index, rows: Scope | None = None) -> Node:
+    def at(self, node: Node, home: Scope, row: Subscript, rows: Scope | None = None) -> Node:
         """The value that a node has in pass `row` of its loop, `home`."""
         if node.scope.depth < home.depth:
             return node
@@ -225,13 +225,13 @@ class Graph:
         return self.get(self._known[key], rows.counter, rows)
 
     def column(
-        self, pieces: Sequence[Piece], length: int, scope: Scope, shift: Index | None = None
+        self, pieces: Sequence[Piece], length: int, scope: Scope, shift: Subscript | None = None
     ) -> Node:
         """A new column. Each piece's start is moved by `shift`."""
         column = Node("column", (), scope, self.origin, 0, number=length)
         puts = []
         for node, rows, start, stride in pieces:
-            first = Index(start).plus(shift) if shift else Index(start)
+            first = Subscript(start).plus(shift) if shift else Subscript(start)
             if rows is None:
                 puts.append(self.put(column, node, scope, first))
             elif _is_whole_column(node, rows):  # write its words here too, and save copying them
@@ -255,10 +255,10 @@ class Graph:
             return None
         places = [piece.node.index.split(piece.rows) for piece in pieces]
         spacing = (places[1][0].offset - places[0][0].offset) // (pieces[1].start - pieces[0].start)
-        origin = places[0][0].plus(Index(spacing), -pieces[0].start)
+        origin = places[0][0].plus(Subscript(spacing), -pieces[0].start)
         for piece, (first, stride) in zip(pieces, places, strict=True):
             moves = spacing * piece.stride if piece.rows else 0
-            if (first, stride) != (origin.plus(Index(spacing), piece.start), moves):
+            if (first, stride) != (origin.plus(Subscript(spacing), piece.start), moves):
                 return None
         return self.get(source[0], origin.plus(rows.counter, spacing), rows)
 

@@ -9,7 +9,7 @@ import numpy as np
 from sutro_check.gridmodel.lines import fault
 from sutro_check.gridmodel.tracing import advice
 from sutro_check.gridmodel.tracing.arrays import Traced, implements, lift
-from sutro_check.gridmodel.tracing.graph import Index
+from sutro_check.gridmodel.tracing.graph import Subscript
 from sutro_check.gridmodel.tracing.recording import Buffer, graph
 from sutro_check.gridmodel.tracing.shapes import broadcast_to, hollow
 
@@ -39,7 +39,9 @@ def getitem(x: Traced, key: Any) -> Traced:
         return view
     if len(rows) < 2:
         return view.written_out((slice(None),) * (view.axis or 0) + (chosen,))
-    return view.at(Index(rows.start).plus(graph().rows(len(rows)).counter, rows.step), len(rows))
+    return view.at(
+        Subscript(rows.start).plus(graph().rows(len(rows)).counter, rows.step), len(rows)
+    )
 
 
 @implements(operator.setitem)

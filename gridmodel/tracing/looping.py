@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sutro_check.gridmodel.tracing.arrays import Traced, common_dtype, depends_on_data, lift, mapped
-from sutro_check.gridmodel.tracing.graph import Index, Node, Piece, Scope
+from sutro_check.gridmodel.tracing.graph import Node, Piece, Scope, Subscript
 from sutro_check.gridmodel.tracing.recording import RECORDING, Buffer, graph
 from sutro_check.reference import loops
 
@@ -90,7 +90,7 @@ def _carried(start: Traced, body: Scope) -> Any:
     g = graph()
 
     def carry(value: Node) -> Node:
-        put = g.put(None, value, body.ancestor(body.depth - 1), Index())
+        put = g.put(None, value, body.ancestor(body.depth - 1), Subscript())
         put.target = g.new("carry", (put,), body)
         return put.target
 
@@ -133,7 +133,7 @@ class _Output:
         self.nodes = self.array.nodes.copy()
         if rows := self.array.rows:
             g, outside = graph(), body.ancestor(body.depth - 1)
-            length, shift = body.count * rows.count, Index().plus(body.counter, rows.count)
+            length, shift = body.count * rows.count, Subscript().plus(body.counter, rows.count)
             g.begin_origin(self.nodes.size)
             self.nodes = mapped(
                 lambda node: g.column([Piece(node, rows, 0)], length, outside, shift), self.nodes
@@ -153,7 +153,7 @@ class _Output:
             g.begin_origin(self.nodes.size * passes)
             starts = np.arange(0, passes * x.rows.count, count).reshape(-1, *[1] * x.ndim)
             nodes = mapped(
-                lambda start, column: g.get(column, Index(int(start)).plus(rows.counter), rows),
+                lambda start, column: g.get(column, Subscript(int(start)).plus(rows.counter), rows),
                 starts,
                 self.nodes,
             )

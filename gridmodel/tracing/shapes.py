@@ -25,7 +25,7 @@ from sutro_check.gridmodel.tracing.arrays import (
     longest_loop,
     mapped,
 )
-from sutro_check.gridmodel.tracing.graph import Index, Piece
+from sutro_check.gridmodel.tracing.graph import Piece, Subscript
 from sutro_check.gridmodel.tracing.recording import graph
 
 
@@ -105,7 +105,7 @@ def _in_blocks(x: Traced, nodes: Array, block: int) -> Array:
     rows = g.rows(home.count // block)
     g.begin_origin(nodes.size * block)
     return mapped(
-        lambda node, row: g.at(node, home, Index(int(row)).plus(rows.counter, block), rows),
+        lambda node, row: g.at(node, home, Subscript(int(row)).plus(rows.counter, block), rows),
         nodes,
         np.arange(block)[:, np.newaxis],
     )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sutro_check.gridmodel.tracing.graph import Graph, Index, Node, Origin, Piece, Scope
+from sutro_check.gridmodel.tracing.graph import Graph, Node, Origin, Piece, Scope, Subscript
 from sutro_check.gridmodel.tracing.pruning import in_order
 
 
@@ -133,7 +133,7 @@ def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[No
     words = {}
     for row in range(stretch.first, stretch.first + stretch.stride):
         for column in part.columns:
-            node = own.get((column, Index(row, in_step))) or graph.new("recv", (), rows)
+            node = own.get((column, Subscript(row, in_step))) or graph.new("recv", (), rows)
             node.op, node.args, node.number, node.origin = "recv", (), place, graph.origin
             words[column, row] = node
     stored: dict[Node, Node] = {}
@@ -142,5 +142,5 @@ def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[No
             if (column := get.args[0]) not in stored:
                 piece = Piece(words[column, stretch.first], rows, 0)
                 stored[column] = graph.column([piece], stretch.passes, graph.open[0])
-            get.args, get.index = (stored[column],), get.index.plus(Index(-stretch.first))
+            get.args, get.index = (stored[column],), get.index.plus(Subscript(-stretch.first))
     return list(words.values())
