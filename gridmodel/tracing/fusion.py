@@ -16,16 +16,16 @@ from sutro_check.gridmodel.tracing.timing import Unit, needs_of, timed_units
 
 
 @dataclass(eq=False)
-class Loop:
+class FusedLoop:
     count: int
     nodes: list[Node]
     """All of them, at any depth."""
     body: "Body" = field(default_factory=list)
 
 
-Body: TypeAlias = list[list[Node] | Loop]
+Body: TypeAlias = list[list[Node] | FusedLoop]
 """Runs of straight-line code, and the loops between them."""
-_Item: TypeAlias = Node | Loop
+_Item: TypeAlias = Node | FusedLoop
 
 
 def fused(nodes: list[Node], depth: int = 0) -> Body:
@@ -36,12 +36,12 @@ def fused(nodes: list[Node], depth: int = 0) -> Body:
     own = [node for node in nodes if node.scope.depth == depth] + _store_for_later(loops)
     body = _in_sequence(_dependencies(own, list(dict.fromkeys(loops.values())), depth))
     for item in body:
-        if isinstance(item, Loop):
+        if isinstance(item, FusedLoop):
             item.body = fused(item.nodes, depth + 1)
     return body
 
 
-def _loops(units: list[Unit]) -> dict[Unit, Loop]:
+def _loops(units: list[Unit]) -> dict[Unit, FusedLoop]:
     """Each looped unit's loop, by union-find. A `get` is in every loop that reads it."""
     leaders: dict[object, object] = {}
 
@@ -59,20 +59,20 @@ def _loops(units: list[Unit]) -> dict[Unit, Loop]:
                 shared.append(source if made_here else node)
         for member in shared:
             leaders[leader((member, unit.time))] = leader((unit, unit.time))
-    loops: dict[object, Loop] = {}
+    loops: dict[object, FusedLoop] = {}
     homes = {}
     for unit in inside:
         assert unit.loop is not None
         gets = [node for node, source in unit.inputs.items() if source.loop and source.is_get]
-        homes[unit] = loops.setdefault(leader((unit, unit.time)), Loop(unit.loop.count, []))
+        homes[unit] = loops.setdefault(leader((unit, unit.time)), FusedLoop(unit.loop.count, []))
         homes[unit].nodes += [*unit.nodes, *gets]
     return homes
 
 
-def _store_for_later(loops: dict[Unit, Loop]) -> list[Node]:
+def _store_for_later(loops: dict[Unit, FusedLoop]) -> list[Node]:
     """Pass each value that one loop makes and another uses through a column. Returns those."""
     gets: dict[Node, Node] = {}
-    origins: dict[Loop, Origin] = {}
+    origins: dict[FusedLoop, Origin] = {}
     for unit, loop in loops.items():
         far = [node for node, each in unit.inputs.items() if loops.get(each, loop) is not loop]
         for node in far:
@@ -96,7 +96,7 @@ def _stored(node: Node, origin: Origin) -> Node:
     return Node("get", (column,), outside.child(scope.count), origin, order, index=scope.counter)
 
 
-def _dependencies(own: list[Node], loops: list[Loop], depth: int) -> dict[_Item, list[_Item]]:
+def _dependencies(own: list[Node], loops: list[FusedLoop], depth: int) -> dict[_Item, list[_Item]]:
     """What each node or loop of a body must come after."""
     homes: dict[Node, _Item] = {node: node for node in own}
     for loop in loops:
@@ -117,7 +117,7 @@ def _dependencies(own: list[Node], loops: list[Loop], depth: int) -> dict[_Item,
 def _in_sequence(needs: dict[_Item, list[_Item]]) -> Body:
     """In the order of tracing, but with each node or loop after all that it needs."""
     items = sorted(
-        needs, key=lambda item: (item.nodes[-1] if isinstance(item, Loop) else item).order
+        needs, key=lambda item: (item.nodes[-1] if isinstance(item, FusedLoop) else item).order
     )
     users = defaultdict(list)
     for n, item in enumerate(items):
@@ -128,7 +128,7 @@ def _in_sequence(needs: dict[_Item, list[_Item]]) -> Body:
     body: Body = []
     while ready:
         item = items[heapq.heappop(ready)]
-        if isinstance(item, Loop):
+        if isinstance(item, FusedLoop):
             body.append(item)
         elif body and isinstance(body[-1], list):
             body[-1].append(item)

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from sutro_check.gridmodel.serial import placement
-from sutro_check.gridmodel.tracing.fusion import Body, Loop
+from sutro_check.gridmodel.tracing.fusion import Body, FusedLoop
 from sutro_check.gridmodel.tracing.graph import PASSIVE, Node, Origin
 from sutro_check.gridmodel.tracing.pruning import in_order
 
@@ -42,12 +42,12 @@ def stage(body: Body) -> None:
 
 def every_node(body: Body) -> Iterator[Node]:
     for item in body:
-        yield from every_node(item.body) if isinstance(item, Loop) else item
+        yield from every_node(item.body) if isinstance(item, FusedLoop) else item
 
 
-def _reads(item: list[Node] | Loop, depth: int, passes: int = 1) -> Iterator[_Read]:
+def _reads(item: list[Node] | FusedLoop, depth: int, passes: int = 1) -> Iterator[_Read]:
     """Those of the values at that depth."""
-    if isinstance(item, Loop):
+    if isinstance(item, FusedLoop):
         for inner in item.body:
             yield from _reads(inner, depth, passes * item.count)
     else:
@@ -66,20 +66,20 @@ def _stage(body: Body, depth: int, hops: dict[int, float]) -> None:
         for value, _, passes in own:
             counts[value] += passes
         chosen = {get for get, count in counts.items() if _is_worth_copying(get, count, hops)}
-        if isinstance(item, Loop):
+        if isinstance(item, FusedLoop):
             just_made = set(before) if n and isinstance(before := body[n - 1], list) else set()
             busy = (value for value, count in counts.items() if count >= MANY_READS)
             chosen |= {value for value in busy if readers[value] > 1 or value not in just_made}
         origins = {value.origin: Origin(value.origin.line) for value in chosen}
         copies = {value: _copy(value, origins[value.origin]) for value in counts if value in chosen}
-        if isinstance(item, Loop):
+        if isinstance(item, FusedLoop):
             staged += [in_order(copies.values()), item]
         else:
             staged.append(list(_with_copies(item, dict(copies))))
         for value, user, _ in own:
             if value in copies:
                 user.args = tuple(copies[value] if arg is value else arg for arg in user.args)
-        if isinstance(item, Loop):
+        if isinstance(item, FusedLoop):
             _stage(item.body, depth + 1, hops)
     body[:] = staged
 

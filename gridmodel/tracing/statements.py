@@ -38,7 +38,7 @@ def statements(body: fusion.Body) -> Body:
 def _converted(body: fusion.Body, users: dict[Node, list[Node]]) -> Body:
     found: Body = []
     for item in body:
-        if isinstance(item, fusion.Loop):
+        if isinstance(item, fusion.FusedLoop):
             own = (node for run in item.body if isinstance(run, list) for node in run)
             carries = [node for node in own if node.op == "carry"]
             found.append(Loop(item.count, _converted(item.body, users), carries))
