@@ -111,7 +111,7 @@ def _instruction_rows(table: ProgramTable) -> Array:
 def _strides(table: ProgramTable) -> dict[int, dict[int, int]]:
     """For each scope, how far one pass moves each sweep that is used inside it."""
     moving = table.operands.where(table.operands.sweeps > 0)
-    pairs = np.unique(table.homes[moving.instructions] * len(table.sweeps) + moving.sweeps)
+    pairs = np.unique(table.scope_of[moving.instructions] * len(table.sweeps) + moving.sweeps)
     by_depth = [{axis.depth: axis.stride for axis in sweep} for sweep in table.sweeps]
     strides: dict[int, dict[int, int]] = defaultdict(dict)
     for pair in pairs.tolist():

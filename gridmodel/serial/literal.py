@@ -18,7 +18,7 @@ from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, OPS, ROWS
 from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node, Operand, SerialListing
 
-_HOME = 125
+_ISSUER_COLUMN = 125
 
 
 class Cell(NamedTuple):
@@ -30,7 +30,7 @@ class Cell(NamedTuple):
 
     @property
     def links(self) -> int:
-        return abs(self.i - _HOME) + self.j
+        return abs(self.i - _ISSUER_COLUMN) + self.j
 
 
 class LiteralRun:
@@ -137,8 +137,9 @@ def _stage(tape_word: int) -> Cell:
 
 def _free_cells() -> Iterator[Cell]:
     """Tiles by `(links, j, i)`, and their cells by `(d, u, v)`, but for the stages."""
-    for links in range(_HOME + ROWS):
+    for links in range(_ISSUER_COLUMN + ROWS):
         for j in range(min(links + 1, ROWS)):
-            for i in sorted({_HOME - (links - j), _HOME + (links - j)} & set(range(COLUMNS))):
+            sides = {_ISSUER_COLUMN - (links - j), _ISSUER_COLUMN + (links - j)}
+            for i in sorted(sides & set(range(COLUMNS))):
                 cells = (Cell(i, j, *row.tolist()) for row in machine.cells())
                 yield from (cell for cell in cells if cell != _stage(i))

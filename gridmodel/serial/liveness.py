@@ -96,17 +96,19 @@ class _NextAccesses:
 def _top_level(table: ProgramTable) -> list[range]:
     """The instructions of each top-level node."""
     outline = table.outline
-    cuts = {n for n, home in enumerate(outline.homes) if home == 0}
+    cuts = {n for n, scope in enumerate(outline.scope_of) if scope == 0}
     cuts |= {scope.first for scope in outline.scopes if scope.parent == 0}
-    return list(itertools.starmap(range, itertools.pairwise([*sorted(cuts), len(outline.homes)])))
+    return list(
+        itertools.starmap(range, itertools.pairwise([*sorted(cuts), len(outline.scope_of)]))
+    )
 
 
 def _overwritten(
     table: ProgramTable, reads: dict[int, list[_Operand]], writes: dict[int, _Operand]
 ) -> set[int]:
     """Writes that the same straight run of code repeats before it reads that region."""
-    homes, found = table.outline.homes, set()
-    for _, run in itertools.groupby(reversed(range(len(homes))), key=homes.__getitem__):
+    scope_of, found = table.outline.scope_of, set()
+    for _, run in itertools.groupby(reversed(range(len(scope_of))), key=scope_of.__getitem__):
         covered: dict[int, set[_Operand]] = defaultdict(set)
         for n in run:
             if operand := writes.get(n):

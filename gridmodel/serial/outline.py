@@ -53,7 +53,7 @@ class Outline:
     operands: list[Operand] = field(default_factory=list)
     """Each instruction's sources, and then its destination."""
     opcodes: "array[int]" = field(default_factory=lambda: array("q"))
-    homes: "array[int]" = field(default_factory=lambda: array("q"))
+    scope_of: "array[int]" = field(default_factory=lambda: array("q"))
     """The innermost scope of each instruction."""
     times: "array[int]" = field(default_factory=lambda: array("q"))
     """When each instruction first runs."""
@@ -77,10 +77,10 @@ def require_nodes(nodes: int) -> None:
         )
 
 
-def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix: str) -> None:
-    scope, now = result.scopes[home], began
+def _walk(result: Outline, body: tuple[Node, ...], number: int, began: int, prefix: str) -> None:
+    scope, now = result.scopes[number], began
     instructions, opcodes, times = result.instructions, result.opcodes, result.times
-    operands, homes = result.operands, result.homes
+    operands, scope_of = result.operands, result.scope_of
     for position, node in enumerate(body):
         if isinstance(node, Instruction):
             sources, dst = node.src or (), node.dst
@@ -93,7 +93,7 @@ def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix
             operands += sources
             if dst is not UNSET:
                 operands.append(dst)
-            homes.append(home)
+            scope_of.append(number)
             times.append(now)
             now += 1
         else:
@@ -103,7 +103,7 @@ def _walk(result: Outline, body: tuple[Node, ...], home: int, began: int, prefix
             passes = min(node.count, MAX_DURATION) if scope.executions else 0
             executions = min(scope.executions * passes, MAX_DURATION)
             variables = (*scope.variables, node.loop)
-            inner = Scope(home, variables, node.start or 0, passes, executions, len(times))
+            inner = Scope(number, variables, node.start or 0, passes, executions, len(times))
             result.scopes.append(inner)
             now += result.loop_time
             _walk(result, node.body, len(result.scopes) - 1, now, inside)

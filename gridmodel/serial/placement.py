@@ -10,7 +10,7 @@ from sutro_check.base.arrays import Ints
 from sutro_check.gridmodel import machine
 from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
 
-HOME = COLUMNS // 2
+ISSUER_COLUMN = COLUMNS // 2
 """The column of the bottom-row processor that runs every instruction."""
 MAX_WORDS = COLUMNS * ROWS * TILE_WORDS - COLUMNS
 """Each bottom tile keeps its nearest cell as its port's stage."""
@@ -19,7 +19,7 @@ MAX_WORDS = COLUMNS * ROWS * TILE_WORDS - COLUMNS
 @cache
 def _all_tiles() -> Ints:
     j, i = np.indices((ROWS, COLUMNS)).reshape(2, -1)
-    links = abs(i - HOME) + j
+    links = abs(i - ISSUER_COLUMN) + j
     order = np.argsort(links, kind="stable")
     sizes = TILE_WORDS - (j[order] == 0)
     return np.stack([i[order], j[order], links[order], np.cumsum(sizes) - sizes])
@@ -40,7 +40,7 @@ def _pieces(words: int) -> list[tuple[int, int, int, slice]]:
 
 
 def distances(words: int) -> NDArray[np.uint16]:
-    """Each address's distance in hops from the home processor."""
+    """Each address's distance in hops from the issuing processor."""
     d = machine.cells()[:, 0].astype(np.uint16)
     result, first = np.empty(words, np.uint16), 0
     for _, _, links, cells in _pieces(words):

@@ -102,9 +102,11 @@ def _runs(sweep: Sweep) -> tuple[Sweep, range]:
 
 
 def ports(words: int) -> list[tuple[int, int]]:
-    """For each port: its links from the home processor, and how many of a tape's words use it."""
+    """For each port: its links from the issuing processor, and how many tape words use it."""
     rounds, rest = divmod(words, COLUMNS)
-    return [(abs(port - placement.HOME), rounds + (port < rest)) for port in range(COLUMNS)]
+    return [
+        (abs(port - placement.ISSUER_COLUMN), rounds + (port < rest)) for port in range(COLUMNS)
+    ]
 
 
 def components(table: ProgramTable, charged: Charges) -> dict[str, dict[str, int]]:

@@ -64,7 +64,7 @@ class SerialProgram:
             peak_allocated_scratch_bytes=WORD_BYTES * (table.words + COLUMNS),
             memory_tiles=COLUMNS + int((tile_rows > 0).sum()),
             max_tile_scratch_words=min(table.words + 1, TILE_WORDS),
-            active_processors=len({placement.HOME, *range(ports_in_use)}),
+            active_processors=len({placement.ISSUER_COLUMN, *range(ports_in_use)}),
             dependencies="serialized",
             upstream_refusal=self.upstream_refusal,
             program_sha256=self.sha256,

@@ -71,7 +71,7 @@ class ProgramTable:
     outline: Outline
     opcodes: Ints
     """Each instruction's opcode."""
-    homes: Ints
+    scope_of: Ints
     """The number of each instruction's innermost scope."""
     starts: Ints
     """Each region's first address, and last the number of words."""
@@ -92,7 +92,9 @@ class ProgramTable:
     @cached_property
     def executions(self) -> Ints:
         """How often each instruction runs."""
-        return np.array([scope.executions for scope in self.outline.scopes], np.int64)[self.homes]
+        return np.array([scope.executions for scope in self.outline.scopes], np.int64)[
+            self.scope_of
+        ]
 
     @cached_property
     def countdown(self) -> Array:
@@ -142,13 +144,13 @@ def tabulate(listing: SerialListing, loop_time: int = 0) -> ProgramTable:
     outline = outlines.outline(listing.body, loop_time)
     if listing.lines and len(listing.lines) != len(outline.instructions):
         raise InputError("a program's source lines must be one for each instruction")
-    opcodes, homes = np.asarray(outline.opcodes), np.asarray(outline.homes)
+    opcodes, scope_of = np.asarray(outline.opcodes), np.asarray(outline.scope_of)
     instructions, slots = np.divmod(np.flatnonzero(_USES_SLOT[opcodes]), DST + 1)
     slots = slots.astype(np.int8)
-    runs = np.array([scope.executions > 0 for scope in outline.scopes])[homes][instructions]
+    runs = np.array([scope.executions > 0 for scope in outline.scopes])[scope_of][instructions]
     try:
         regions = _region_numbers(listing.regions, outline)
-        sweeps, sweep_numbers, offsets = _motions(outline, homes, instructions)
+        sweeps, sweep_numbers, offsets = _motions(outline, scope_of, instructions)
         _check_bounds(listing.regions, sweeps, regions, sweep_numbers, offsets, runs)
     except _BadOperand as error:
         row, cause = error.args
@@ -157,7 +159,7 @@ def tabulate(listing: SerialListing, loop_time: int = 0) -> ProgramTable:
     starts = np.cumsum([0, *(region.words for region in listing.regions)])
     operands = Operands(instructions, slots, regions, starts[regions] + offsets, sweep_numbers)
     running = operands if runs.all() else operands.where(runs)
-    return ProgramTable(listing, outline, opcodes, homes, starts, sweeps, running)
+    return ProgramTable(listing, outline, opcodes, scope_of, starts, sweeps, running)
 
 
 def _check_regions(regions: Sequence[Region]) -> None:
@@ -184,13 +186,15 @@ def _region_numbers(regions: Sequence[Region], outline: Outline) -> Ints:
     return found
 
 
-def _motions(outline: Outline, homes: Ints, instructions: Ints) -> tuple[list[Sweep], Ints, Ints]:
+def _motions(
+    outline: Outline, scope_of: Ints, instructions: Ints
+) -> tuple[list[Sweep], Ints, Ints]:
     """The distinct sweeps; and for each operand, its sweep's number and its first offset."""
     operands, motions = outline.operands, Motions(outline.scopes)
     offsets = [operand.offset or 0 for operand in operands]
     numbers = [0] * len(operands)
     # A memoryview yields plain integers, which are faster than NumPy's, without a list of them.
-    scopes = homes[instructions].data
+    scopes = scope_of[instructions].data
     for row in itertools.compress(itertools.count(), map(attrgetter("coefficients"), operands)):
         try:
             numbers[row], shift = motions.of(scopes[row], operands[row].coefficients or {})

@@ -13,7 +13,7 @@ from sutro_check.gridmodel.serial import effort, placement, pricing, sweeps
 from sutro_check.gridmodel.serial.table import DST, Operands, ProgramTable
 
 _CLOSE_UP_WORDS = 4 * TILE_WORDS - 3
-"""The home tile and its three neighbours. Three of the four have a stage."""
+"""The issuing processor's tile and its three neighbours. Three of the four have a stage."""
 
 
 def require_tractable(table: ProgramTable) -> None:

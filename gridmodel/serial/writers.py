@@ -38,7 +38,7 @@ def _last_writer(table: ProgramTable, address: int) -> int | None:
             for row, column in np.argwhere(block.addresses == address):
                 n = int(instructions[block.owners[row]])
                 early = int(block.rows.delays[row] + block.pattern.delays[column])
-                visits.append((outline.times[n] + repeating[outline.homes[n]] - early, n))
+                visits.append((outline.times[n] + repeating[outline.scope_of[n]] - early, n))
     return max(visits)[1] if visits else None
 
 
@@ -52,7 +52,7 @@ def _sender(table: ProgramTable, word: int) -> int:
         counts = table.executions[sends] // scopes[around].executions
         word %= int(counts.sum())
         found = int(sends[np.searchsorted(np.cumsum(counts), word, side="right")])
-        inner = int(table.homes[found])
+        inner = int(table.scope_of[found])
         if inner == around:
             return found
         while scopes[inner].parent != around:

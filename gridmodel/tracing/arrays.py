@@ -72,21 +72,21 @@ class Traced(NDArrayOperatorsMixin):
     def at(self, row: Subscript, count: int = 1) -> "Traced":
         """`count` rows of the looped axis. `row` may use the counter of `graph().rows(count)`."""
         assert self.rows is not None
-        g, home = graph(), self.rows
+        g, loop = graph(), self.rows
         rows = g.rows(count) if count > 1 else None
         g.begin_origin(self.nodes.size)
-        nodes = mapped(lambda node: g.at(node, home, row, rows), self.nodes)
+        nodes = mapped(lambda node: g.at(node, loop, row, rows), self.nodes)
         return Traced(nodes, self.dtype, self.axis if rows else None, rows, self.buffer.snapshot())
 
     def written_out(self, key: Any = ...) -> "Traced":
         """`self[key]`, with no looped axis."""
         assert self.rows is not None
-        g, home = graph(), self.rows
+        g, loop = graph(), self.rows
         along = [-1 if n == self.axis else 1 for n in range(self.ndim)]
-        rows = np.arange(home.count).reshape(along)
+        rows = np.arange(loop.count).reshape(along)
         nodes, rows = (np.broadcast_to(array, self.shape)[key] for array in (self.nodes, rows))
         g.begin_origin(rows.size)
-        nodes = mapped(lambda node, row: g.at(node, home, Subscript(int(row))), nodes, rows)
+        nodes = mapped(lambda node, row: g.at(node, loop, Subscript(int(row))), nodes, rows)
         return Traced(nodes, self.dtype, buffer=self.buffer.snapshot())
 
     def looped(self, axis: int | None) -> "Traced":

@@ -60,13 +60,13 @@ def _loops(units: list[Unit]) -> dict[Unit, FusedLoop]:
         for member in shared:
             leaders[leader((member, unit.time))] = leader((unit, unit.time))
     loops: dict[object, FusedLoop] = {}
-    homes = {}
+    loop_of = {}
     for unit in inside:
         assert unit.loop is not None
         gets = [node for node, source in unit.inputs.items() if source.loop and source.is_get]
-        homes[unit] = loops.setdefault(leader((unit, unit.time)), FusedLoop(unit.loop.count, []))
-        homes[unit].nodes += [*unit.nodes, *gets]
-    return homes
+        loop_of[unit] = loops.setdefault(leader((unit, unit.time)), FusedLoop(unit.loop.count, []))
+        loop_of[unit].nodes += [*unit.nodes, *gets]
+    return loop_of
 
 
 def _store_for_later(loops: dict[Unit, FusedLoop]) -> list[Node]:
@@ -98,16 +98,16 @@ def _stored(node: Node, origin: Origin) -> Node:
 
 def _dependencies(own: list[Node], loops: list[FusedLoop], depth: int) -> dict[_Item, list[_Item]]:
     """What each node or loop of a body must come after."""
-    homes: dict[Node, _Item] = {node: node for node in own}
+    item_of: dict[Node, _Item] = {node: node for node in own}
     for loop in loops:
         loop.nodes = in_order(dict.fromkeys(loop.nodes))
-        homes.update((node, loop) for node in loop.nodes if node.op != "get")
+        item_of.update((node, loop) for node in loop.nodes if node.op != "get")
     needs: dict[_Item, list[_Item]] = {}
     for node in own:
-        needs[node] = [homes[arg] for arg in needs_of(node, depth) if arg in homes]
+        needs[node] = [item_of[arg] for arg in needs_of(node, depth) if arg in item_of]
     for loop in loops:
         args = (arg for node in loop.nodes for arg in node.args)
-        needs[loop] = list({homes[arg] for arg in args if arg in homes} - {loop})
+        needs[loop] = list({item_of[arg] for arg in args if arg in item_of} - {loop})
     tapes = {node.number: loop for loop in loops for node in loop.nodes if node.op == "recv"}
     for before, after in itertools.pairwise(sorted(tapes)):
         needs[tapes[after]].append(tapes[before])

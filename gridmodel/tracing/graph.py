@@ -198,17 +198,17 @@ class Graph:
             value = self.new("set", (), scope, number=value.number)
         return self.new("put", (value,), scope, index=index, target=target)
 
-    def at(self, node: Node, home: Scope, row: Subscript, rows: Scope | None = None) -> Node:
-        """The value that a node has in pass `row` of its loop, `home`."""
-        if node.scope.depth < home.depth:
+    def at(self, node: Node, loop: Scope, row: Subscript, rows: Scope | None = None) -> Node:
+        """The value that a node has in pass `row` of `loop`, which holds it."""
+        if node.scope.depth < loop.depth:
             return node
-        if node.op == "get" and node.args[0].scope.depth < home.depth:
-            first, stride = node.index.split(home)
+        if node.op == "get" and node.args[0].scope.depth < loop.depth:
+            first, stride = node.index.split(loop)
             return self.get(node.args[0], first.plus(row, stride), rows)
         key = node, "stored"
         if key not in self._known:
-            scope = home.ancestor(home.depth - 1)
-            self._known[key] = self.column([Piece(node, home, 0)], home.count, scope)
+            scope = loop.ancestor(loop.depth - 1)
+            self._known[key] = self.column([Piece(node, loop, 0)], loop.count, scope)
         return self.get(self._known[key], row, rows)
 
     def join(self, pieces: Sequence[Piece], length: int) -> Node:

@@ -101,11 +101,11 @@ def _merged(x: Traced, nodes: Array) -> Array:
 def _in_blocks(x: Traced, nodes: Array, block: int) -> Array:
     """The looped axis, the middle one of these three, as a loop over written-out blocks."""
     assert x.rows is not None
-    g, home = graph(), x.rows
-    rows = g.rows(home.count // block)
+    g, loop = graph(), x.rows
+    rows = g.rows(loop.count // block)
     g.begin_origin(nodes.size * block)
     return mapped(
-        lambda node, row: g.at(node, home, Subscript(int(row)).plus(rows.counter, block), rows),
+        lambda node, row: g.at(node, loop, Subscript(int(row)).plus(rows.counter, block), rows),
         nodes,
         np.arange(block)[:, np.newaxis],
     )

@@ -44,21 +44,21 @@ def needs_of(node: Node, depth: int) -> tuple[Node, ...]:
 
 
 def _units(nodes: list[Node], depth: int) -> list[Unit]:
-    homes: dict[Node, Unit] = {}
+    unit_of: dict[Node, Unit] = {}
     whole: dict[Scope, Unit] = {}
     for node in nodes:
         loop = node.scope.ancestor(depth + 1) if node.scope.depth > depth else None
         if loop and loop.authored:
-            homes[node] = whole.get(loop) or whole.setdefault(loop, Unit(loop))
+            unit_of[node] = whole.get(loop) or whole.setdefault(loop, Unit(loop))
         else:
-            homes[node] = Unit(loop)
-        homes[node].nodes.append(node)
-    for node, unit in homes.items():
+            unit_of[node] = Unit(loop)
+        unit_of[node].nodes.append(node)
+    for node, unit in unit_of.items():
         for arg in needs_of(node, depth):
-            if (source := homes.get(arg, unit)) is not unit and arg not in unit.inputs:
+            if (source := unit_of.get(arg, unit)) is not unit and arg not in unit.inputs:
                 unit.inputs[arg] = source
                 source.users.append(unit)
-    return list(dict.fromkeys(reversed(homes.values())))[::-1]  # a loop ranks by its last node
+    return list(dict.fromkeys(reversed(unit_of.values())))[::-1]  # a loop ranks by its last node
 
 
 def _set_times(units: list[Unit]) -> None:

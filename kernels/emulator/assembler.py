@@ -135,17 +135,17 @@ def _allocate_registers(body: Sequence[Instruction]) -> tuple[dict[str, int], in
     Most registers are set and used between two labels. Those share slots, so that a warp's
     registers stay in the processor's nearest cache.
     """
-    stretch, home, last_use = 0, dict[str, int | None](), dict[str, int]()
+    stretch, stretch_of, last_use = 0, dict[str, int | None](), dict[str, int]()
     for at, instruction in enumerate(body):
         stretch += instruction.opcode == ("label",)
         for register in instruction.sources():
-            home.setdefault(register.name, None)
+            stretch_of.setdefault(register.name, None)
         for register in instruction.targets():
-            home.setdefault(register.name, None if instruction.guard else stretch)
+            stretch_of.setdefault(register.name, None if instruction.guard else stretch)
         for register in instruction.sources() + instruction.targets():
             last_use[register.name] = at
-            if home[register.name] != stretch:
-                home[register.name] = None
+            if stretch_of[register.name] != stretch:
+                stretch_of[register.name] = None
     slots, free = dict[str, int](), defaultdict[int, list[int]](list)
     end = layout.REGISTERS_START
     for at, instruction in enumerate(body):
@@ -153,12 +153,12 @@ def _allocate_registers(body: Sequence[Instruction]) -> tuple[dict[str, int], in
         for name, bits in registers.items():
             if name in slots:
                 continue
-            if home[name] is not None and free[bits]:
+            if stretch_of[name] is not None and free[bits]:
                 slots[name] = free[bits].pop()
             else:
                 slots[name], end = end, end + round_up(bits * WARP // 8, 64)
         for name, bits in registers.items():
-            if home[name] is not None and last_use[name] == at:
+            if stretch_of[name] is not None and last_use[name] == at:
                 free[bits].append(slots[name])
     return slots, end
 
