@@ -233,7 +233,7 @@ def _back(base, thread, h, L: tl.constexpr):
 
 @triton.jit
 def _store_group(base, LINES: tl.constexpr, thread, rows, L: tl.constexpr):
-    place = shared.at(base, roles.seat(thread) * L.line + roles.group(thread) * L.group)
+    place = shared.at(base, roles.unit_line(thread) * L.line + roles.group(thread) * L.group)
     rows += (rows[0], rows[0], rows[0])  # any value will do for padding
     for i in tl.static_range(0, L.group_rows, 4):
         shared.store_four(place, LINES + i, rows[i], rows[i + 1], rows[i + 2], rows[i + 3])
@@ -243,7 +243,7 @@ def _store_group(base, LINES: tl.constexpr, thread, rows, L: tl.constexpr):
 def _update(base, thread, share, bias, step, L: tl.constexpr):
     """A gradient sums the unit's `d1` times a feature, or the unit's `h` times a class's `d2`."""
     in_w2 = roles.layer(thread) == 1
-    of_unit = _batch(base, tl.where(in_w2, L.h, L.d1) + roles.seat(thread) * L.line, L)
+    of_unit = _batch(base, tl.where(in_w2, L.h, L.d1) + roles.unit_line(thread) * L.line, L)
     zero = tl.zeros([L.threads], tl.float32)
     updated = ()
     for k in tl.static_range(SHARE):

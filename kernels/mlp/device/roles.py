@@ -14,7 +14,7 @@ SHARE = tl.constexpr(layout.SHARE)
 
 
 @triton.jit
-def seat(thread):
+def unit_line(thread):
     """A number for the thread's hidden unit that runs from 0 to 7 in warp 0, and so on."""
     return thread // 32 * 8 + thread // 2 % 8
 
@@ -43,14 +43,14 @@ def index(thread, K: tl.constexpr):
     Units start at different places in their shares, so that each class is some thread's first.
     That thread has the class's `d2` in registers anyway, and sums it for `b2`.
     """
-    start = tl.where(seat(thread) < 2, 4, thread // 32 % 4)
+    start = tl.where(unit_line(thread) < 2, 4, thread // 32 % 4)
     return thread % 2 * SHARE + (start + K) % SHARE
 
 
 @triton.jit
 def owns_b2(thread):
     """Whether this is the one thread that stores `b2` for its first class."""
-    chosen = (seat(thread) == 0) | ((seat(thread) % 8 == 2) & (thread < 128))
+    chosen = (unit_line(thread) == 0) | ((unit_line(thread) % 8 == 2) & (thread < 128))
     return chosen & (layer(thread) == 1)
 
 
