@@ -26,7 +26,7 @@ from sutro_check.gridmodel.tracing.looping import Loops
 from sutro_check.gridmodel.tracing.pruning import pruned
 from sutro_check.gridmodel.tracing.recording import RECORDING, Recording, graph
 from sutro_check.gridmodel.tracing.rolling import SCRATCH, listed
-from sutro_check.gridmodel.tracing.staging import stage
+from sutro_check.gridmodel.tracing.staging import insert_near_copies
 from sutro_check.gridmodel.tracing.statements import statements
 from sutro_check.gridmodel.tracing.streaming import Part, streamed
 from sutro_check.reference.loops import TRACER
@@ -55,7 +55,7 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
     found = _checked(partial(_record, function, tier, params))
     nodes = pruned(found.recording.graph.nodes, [found.send, *found.returned])
     body = fused(streamed(found.recording.graph, nodes, found.parts))
-    stage(body)
+    insert_near_copies(body)
     instructions, words = with_cells(statements(body), found.returned)
     named = (Region(name, column.number) for column, name in found.returned.items())
     text, lines = listed(instructions)

@@ -17,7 +17,7 @@ from sutro_check.gridmodel.tracing.graph import PASSIVE, Node, Origin
 from sutro_check.gridmodel.tracing.pruning import in_order
 
 NEAR_HOPS = 38
-"""About how far a staged word will be."""
+"""About how far a copy will be."""
 BUSY_WORDS = 1000
 """About how many cells will be nearer than any column."""
 MANY_READS = 400
@@ -27,7 +27,7 @@ _Read = tuple[Node, Node, int]
 """A value, an instruction that reads it, and how often that runs."""
 
 
-def stage(body: Body) -> None:
+def insert_near_copies(body: Body) -> None:
     """Nothing has a cell yet, so distances are guesses: columns of one length lie together."""
     words: Counter[int] = Counter()
     for node in every_node(body):
@@ -37,7 +37,7 @@ def stage(body: Body) -> None:
     for length, total in words.items():
         ends = np.minimum([BUSY_WORDS, BUSY_WORDS + total], placement.MAX_WORDS)
         hops[length] = float(np.diff(placement.totals_below(ends)[0])[0]) / total
-    _stage(body, 0, hops)
+    _insert(body, 0, hops)
 
 
 def every_node(body: Body) -> Iterator[Node]:
@@ -56,11 +56,11 @@ def _reads(item: list[Node] | FusedLoop, depth: int, passes: int = 1) -> Iterato
                 yield from ((arg, node, passes) for arg in node.args if arg.scope.depth == depth)
 
 
-def _stage(body: Body, depth: int, hops: dict[int, float]) -> None:
+def _insert(body: Body, depth: int, hops: dict[int, float]) -> None:
     """A copy serves one loop, or one run of straight-line code."""
     reads = [list(_reads(item, depth)) for item in body]
     readers = Counter(value for own in reads for value in {value for value, _, _ in own})
-    staged: Body = []
+    rewritten: Body = []
     for n, (item, own) in enumerate(zip(body, reads, strict=True)):
         counts: Counter[Node] = Counter()
         for value, _, passes in own:
@@ -73,15 +73,15 @@ def _stage(body: Body, depth: int, hops: dict[int, float]) -> None:
         origins = {value.origin: Origin(value.origin.line) for value in chosen}
         copies = {value: _copy(value, origins[value.origin]) for value in counts if value in chosen}
         if isinstance(item, FusedLoop):
-            staged += [in_order(copies.values()), item]
+            rewritten += [in_order(copies.values()), item]
         else:
-            staged.append(list(_with_copies(item, dict(copies))))
+            rewritten.append(list(_with_copies(item, dict(copies))))
         for value, user, _ in own:
             if value in copies:
                 user.args = tuple(copies[value] if arg is value else arg for arg in user.args)
         if isinstance(item, FusedLoop):
-            _stage(item.body, depth + 1, hops)
-    body[:] = staged
+            _insert(item.body, depth + 1, hops)
+    body[:] = rewritten
 
 
 def _copy(value: Node, origin: Origin) -> Node:

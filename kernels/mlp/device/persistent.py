@@ -60,7 +60,7 @@ def learn(
     bias = tl.load(start_b2 + roles.index(thread, 0))
     _publish(base, thread, share, bias, L)
     pixels = _fetch(train_images, L.batch, thread, L)
-    _stage(base, L.next_x, thread, pixels, L)
+    _store_pixels(base, L.next_x, thread, pixels, L)
     shared.sync_block()
 
     first = 0
@@ -72,8 +72,8 @@ def learn(
         h = _hidden(base, thread, L)
         shared.sync_block()
         outputs = _scores(base, thread, False, L)
-        _stage(base, L.x, thread, pixels, L)
-        _stage(base, L.next_x, thread, next_pixels, L)
+        _store_pixels(base, L.x, thread, pixels, L)
+        _store_pixels(base, L.next_x, thread, next_pixels, L)
         _store_d2(base, thread, outputs, targets, L)
         shared.sync_block()
         _back(base, thread, h, L)
@@ -134,7 +134,7 @@ def _fetch(images, rows, thread, L: tl.constexpr):
 
 
 @triton.jit
-def _stage(base, LINES: tl.constexpr, thread, pixels, L: tl.constexpr):
+def _store_pixels(base, LINES: tl.constexpr, thread, pixels, L: tl.constexpr):
     for part in tl.static_range(len(pixels)):
         word = part * L.threads + thread
         place = shared.at(base, word % L.pixels * L.line + roles.slot(word // L.pixels, L))
@@ -275,7 +275,7 @@ def _batch(base, line, L: tl.constexpr):
 @triton.jit
 def _predict(base, thread, images, scores, labels, rows, L: tl.constexpr):
     """For at most a batch of rows."""
-    _stage(base, L.next_x, thread, _fetch(images, rows, thread, L), L)
+    _store_pixels(base, L.next_x, thread, _fetch(images, rows, thread, L), L)
     shared.sync_block()
     _hidden(base, thread, L)
     shared.sync_block()
