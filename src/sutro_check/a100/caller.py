@@ -23,21 +23,19 @@ from sutro_check.data.whitened import DIMENSIONS, ROWS, TaskData
 from sutro_check.energy.readings import Text
 from sutro_check.errors import LearnerError, NotCheckedError, UnavailableError
 from sutro_check.run import card
+from sutro_check.run.cases import Progress
 from sutro_check.run.emulation import Emulation
-from sutro_check.run.limits import Allowance, cores
+from sutro_check.run.limits import BUDGET_IN_TIME_LIMITS, Allowance, cores
 from sutro_check.run.once import once
 from sutro_check.run.worker.client import Job, Worker
 from sutro_check.tiers import CLASSES
 from sutro_check.tracks.a100 import ENTRY_FILE, TIER
 
-BUDGET_IN_TIME_LIMITS = 5
-"""All of an entry's calls on the stand-in may take this many times the limit for one."""
 _EMPTY_CALLS, _EMPTY_CALLS_KEPT = 16, 10
 _OPEN_UPSTREAM = re.compile(r"Permission denied: '((/tmp|/var/tmp|/dev/shm)/[^']{0,200})'")
 _SCORER = Path(__file__).with_name("mnist.py.txt")
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-Progress = Callable[[str, int, int], None]
 
 
 def now_s() -> float:

@@ -10,6 +10,7 @@ from typing import TypeVar
 from sutro_check.energy.checks import RESOLUTION
 from sutro_check.energy.nvml import Telemetry
 from sutro_check.energy.readings import TRIALS, Schedule, Trial, Trials, Window
+from sutro_check.run.cases import Progress
 
 SETTLE_S = 3
 _STANDARD = RESOLUTION["standard"]
@@ -50,7 +51,7 @@ class Meter:
     """Replays the graph so many times, waits for it, and returns the seconds by CUDA events."""
     paused: Callable[[], contextlib.AbstractContextManager[None]]
     """Stops the graph's process. Its CUDA context, which draws some watts, stays open."""
-    progress: Callable[[str, int, int], None]
+    progress: Progress
 
     def trials(self, schedule: Schedule) -> Trials:
         return self._standard_trials() if schedule == "standard" else self._report_trials()

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sutro_check.tiers import Tier
 
+BUDGET_IN_TIME_LIMITS = 5
+"""Work that can use any number of runs may take this many times the time limit of one."""
 _GRID_INSTRUCTIONS_PER_SECOND = 10**10
 
 

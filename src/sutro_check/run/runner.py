@@ -12,15 +12,12 @@ from sutro_check.errors import InputError
 from sutro_check.run import card
 from sutro_check.run.cases import Case, Progress, Run, cases, pilot_title
 from sutro_check.run.learner import LearnerCode
-from sutro_check.run.limits import Allowance, cores
+from sutro_check.run.limits import BUDGET_IN_TIME_LIMITS, Allowance, cores
 from sutro_check.run.once import once
 from sutro_check.run.program import GridProgram
 from sutro_check.run.worker.client import Worker
 from sutro_check.submission.folder import LEARNER, PROGRAM_FILES, Submission
 from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
-
-BUDGET_IN_TIME_LIMITS = 5
-"""A check that can use any number of runs gets this many times one run's time limit."""
 
 _Kept = TypeVar("_Kept")
 

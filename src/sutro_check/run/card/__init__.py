@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from sutro_check.base.files import cache_folder, can_write_in
 from sutro_check.errors import LearnerError, UnavailableError
 from sutro_check.run.card import driver, probe
+from sutro_check.run.cases import Progress
 from sutro_check.run.limits import Allowance
 from sutro_check.run.worker.client import Worker
 from sutro_check.tiers import SMALL
@@ -59,7 +60,7 @@ def _print_to_stderr(what: str, done: int, total: int) -> None:
 
 
 def exclusive(
-    progress: Callable[[str, int, int], None] = _print_to_stderr,
+    progress: Progress = _print_to_stderr,
 ) -> contextlib.AbstractContextManager[object]:
     """Hold this while using the card: a second submission on it would spoil a measurement."""
     if not can_write_in(folder := cache_folder()):
