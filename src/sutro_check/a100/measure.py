@@ -10,6 +10,7 @@ from sutro_check.a100.caller import Caller, Process, blank
 from sutro_check.a100.schedule import CallSchedule
 from sutro_check.a100.windows import LEAST_CALLS, Window
 from sutro_check.energy import meter, nvml
+from sutro_check.energy.errors import NotMeasuredError
 from sutro_check.energy.figures import SENSOR_SIDE
 from sutro_check.errors import LearnerError, UnavailableError
 from sutro_check.run import card
@@ -24,7 +25,7 @@ def why_not_alone() -> str | None:
         with nvml.opened(*card.identity()):
             return None
     except UnavailableError as error:
-        return str(error).removeprefix("not measured: ")
+        return _reason(error)
 
 
 def energy(caller: Caller, schedule: CallSchedule, timed_ms: float) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def energy(caller: Caller, schedule: CallSchedule, timed_ms: float) -> dict[str,
         with nvml.opened(*card.identity()) as telemetry, caller.cold_process(title) as process:
             taken = _Windows(caller, telemetry, process).take_all(schedule, timed_ms)
     except (LearnerError, UnavailableError) as error:
-        return {"mj_per_call": None, "reason": str(error).removeprefix("not measured: ")}
+        return {"mj_per_call": None, "reason": _reason(error)}
     found, limit_mw = telemetry.card, telemetry.card.power_limit_mw
     device = {"name": found.name, "uuid": found.uuid, "vbios": None, "driver": found.driver}
     return {
@@ -42,6 +43,10 @@ def energy(caller: Caller, schedule: CallSchedule, timed_ms: float) -> dict[str,
         "device": {**device, "power_limit_w": limit_mw and limit_mw / 1000},
         "windows": taken,
     }
+
+
+def _reason(error: Exception) -> str:
+    return error.reason if isinstance(error, NotMeasuredError) else str(error)
 
 
 class _Windows:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
+from sutro_check.energy.errors import NotMeasuredError
 from sutro_check.energy.readings import Card, Status
 from sutro_check.errors import UnavailableError
 
@@ -88,8 +89,8 @@ class Telemetry:
         until_s = self.now_s() + _LEAVING_S
         while process_ids := self._process_ids():
             if self.now_s() > until_s:
-                raise UnavailableError(
-                    f"not measured: the {self.card.name} is in use by "
+                raise NotMeasuredError(
+                    f"the {self.card.name} is in use by "
                     f"{', '.join(map(self._process_title, process_ids))}. A measurement needs the "
                     "card to itself: stop every other process on it, a display server too, or "
                     "choose another card with CUDA_VISIBLE_DEVICES"
@@ -104,11 +105,11 @@ class Telemetry:
             first_mj, _ = self._read()
             self._nvml.nvmlDeviceGetPowerUsage(self._handle)
         except self._nvml.NVMLError_NotSupported:
-            raise UnavailableError(
-                f"not measured: this {self.card.name} has no energy counter or no power reading"
+            raise NotMeasuredError(
+                f"this {self.card.name} has no energy counter or no power reading"
             ) from None
         if self.next_step().mj == first_mj:
-            raise UnavailableError(f"not measured: this {self.card.name}'s counter is frozen")
+            raise NotMeasuredError(f"this {self.card.name}'s counter is frozen")
 
     def _process_ids(self) -> list[int]:
         lists = (
@@ -179,4 +180,4 @@ def opened(cuda_name: str, cuda_uuid: str) -> Iterator[Telemetry]:
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
-        raise UnavailableError(f"not measured: the NVIDIA driver answers: {error}") from None
+        raise NotMeasuredError(f"the NVIDIA driver answers: {error}") from None

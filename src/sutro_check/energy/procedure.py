@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from sutro_check.data.draws import pilot_draws
 from sutro_check.energy import behaviour, figures, nvml, staleness, tasks
+from sutro_check.energy.errors import NotMeasuredError
 from sutro_check.energy.meter import LONGEST_WINDOW_S, REPORT_REPLAYS, Meter
 from sutro_check.energy.nvml import Telemetry
 from sutro_check.energy.readings import (
@@ -19,7 +20,7 @@ from sutro_check.energy.readings import (
     Timing,
     Trial,
 )
-from sutro_check.errors import InputError, LearnerError, UnavailableError
+from sutro_check.errors import InputError, LearnerError
 from sutro_check.run import card
 from sutro_check.run.runner import Runner
 from sutro_check.run.worker.client import Job
@@ -40,7 +41,7 @@ def taking_the_card(runner: Runner) -> Iterator[Telemetry]:
     if "gpu" not in runner.implementations():
         raise InputError("there is nothing to measure: the entry's learner.py has no gpu()")
     if reason := card.why_no_card():
-        raise UnavailableError(f"not measured: {reason}")
+        raise NotMeasuredError(reason)
     with card.exclusive(runner.progress):
         card.require_working(runner.allowance)
         with nvml.opened(*card.identity()) as telemetry:

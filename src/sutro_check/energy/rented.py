@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 import sutro_check
 from sutro_check.base.files import write_atomically
 from sutro_check.energy import store
+from sutro_check.energy.errors import NotMeasuredError
 from sutro_check.energy.readings import Measurement
 from sutro_check.errors import InputError, LearnerError, UnavailableError
 from sutro_check.evidence.steps import Step
@@ -73,8 +74,8 @@ def _call(
     try:
         import modal
     except ModuleNotFoundError:
-        raise UnavailableError(
-            "not measured: install sutro-check with its `modal` extra, and run `modal setup`"
+        raise NotMeasuredError(
+            "install sutro-check with its `modal` extra, and run `modal setup`"
         ) from None
     image = modal.Image.debian_slim().pip_install(_requirements())
     if packages:  # building one from source would run its code outside the restricted container
@@ -94,7 +95,7 @@ def _call(
         with modal.enable_output(), app.run():
             status, printed, content = function.remote(f"{_ROOT}/entry", name, options)
     except modal.Error as error:
-        raise UnavailableError(f"not measured: Modal answers: {error}") from None
+        raise NotMeasuredError(f"Modal answers: {error}") from None
     return status, printed, content
 
 
