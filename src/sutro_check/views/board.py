@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from sutro_check.judge.result import Grid, Result
 from sutro_check.tiers import Tier
@@ -12,8 +13,20 @@ from sutro_check.views.a100 import board as a100_board
 from sutro_check.views.published import RECORDS
 from sutro_check.views.text import DASH, Table, markdown, table, two_figures
 
-_SERIALIZED = "grid model, serialized"
-_COSTLESS = "no cost to rank"
+
+@dataclass(frozen=True)
+class _Contest:
+    """One way of counting cost. Each has its own table."""
+
+    title: str
+    cost: Literal["grid", "gpu", "none"]
+
+
+_SERIALIZED = _Contest("grid model, serialized", "grid")
+_REFUSED = _Contest("grid model, serialized, refused by upstream's scorer", "grid")
+_PARALLEL = _Contest("grid model, parallel", "grid")
+_PUBLISHED_A100 = _Contest("A100, as published", "gpu")
+_COSTLESS = _Contest("no cost to rank", "none")
 
 
 @dataclass(frozen=True)
@@ -43,8 +56,8 @@ def sections(results: Sequence[Result]) -> Iterator[tuple[str, Table]]:
                 if not pretrained:
                     _add_records(contests, tier, target)
                 title = f"{tier.name.capitalize()} tier, {target}%{', pretrained' * pretrained}"
-                for kind in sorted(contests, key=lambda kind: (not _on_the_grid(kind), kind)):
-                    yield f"{title}: {kind}", _ranking(kind, contests[kind])
+                for contest in sorted(contests, key=lambda c: (c.cost != "grid", c.title)):
+                    yield f"{title}: {contest.title}", _ranking(contest, contests[contest])
     yield from a100_board.sections(passed)
     unranked = [[r.name, facts.verdict(r)] for r in results if r.verdict != "pass"]
     unranked += [
@@ -67,19 +80,19 @@ def render(results: Sequence[Result]) -> str:
     )
 
 
-def _contests(entries: list[Result], target: int) -> dict[str, list[_Line]]:
+def _contests(entries: list[Result], target: int) -> dict[_Contest, list[_Line]]:
     """The entries' lines, by the way in which their cost was counted."""
-    contests: dict[str, list[_Line]] = defaultdict(list)
+    contests: dict[_Contest, list[_Line]] = defaultdict(list)
     for entry in entries:
         lines = dict(_costs(entry, target))
         if not lines and facts.holds(entry, first := facts.first_implementation(entry), target):
             lines[_COSTLESS] = _Line(entry.name, facts.earned(entry, first), 0, 0)
-        for kind, line in lines.items():
-            contests[kind].append(line)
+        for contest, line in lines.items():
+            contests[contest].append(line)
     return contests
 
 
-def _costs(entry: Result, target: int) -> Iterator[tuple[str, _Line]]:
+def _costs(entry: Result, target: int) -> Iterator[tuple[_Contest, _Line]]:
     if (grid := entry.grid) and facts.holds(entry, "grid", target):
         accuracy = facts.earned(entry, "grid", spread=False)
         refused = grid.upstream_refusal and grid.form == "serialized"  # parallel ones all are
@@ -90,42 +103,39 @@ def _costs(entry: Result, target: int) -> Iterator[tuple[str, _Line]]:
         accuracy = facts.earned(entry, "gpu", spread=False)
         note = _note(entry, "" if gpu.remeasured else "not remeasured")
         if facts.holds(entry, "gpu", target):
-            yield gpu.card, _Line(entry.name, accuracy, gpu.energy_mj, gpu.time_ms, note)
+            line = _Line(entry.name, accuracy, gpu.energy_mj, gpu.time_ms, note)
+            yield _Contest(gpu.card, "gpu"), line
 
 
-def _grid_contest(grid: Grid) -> str:
+def _grid_contest(grid: Grid) -> _Contest:
     if grid.form == "parallel":
-        return "grid model, parallel"
-    return f"{_SERIALIZED}, refused by upstream's scorer" if grid.upstream_refusal else _SERIALIZED
-
-
-def _on_the_grid(kind: str) -> bool:
-    return kind.startswith("grid model")
+        return _PARALLEL
+    return _REFUSED if grid.upstream_refusal else _SERIALIZED
 
 
 def _note(entry: Result, about_the_figure: str) -> str:
     return "; ".join(filter(None, [about_the_figure, "" if entry.sandbox else "no sandbox"]))
 
 
-def _add_records(contests: dict[str, list[_Line]], tier: Tier, target: int) -> None:
+def _add_records(contests: dict[_Contest, list[_Line]], tier: Tier, target: int) -> None:
     """A record is shown under the highest target that it meets, and beside any entries below."""
     contested = bool(contests)
     for record in (record for record in RECORDS if record.tier == tier):
         # Kinds of A100 differ by nearly 2×, so these stand beside measured figures, not among them.
-        for kind, figure in ((_SERIALIZED, record.grid), ("A100, as published", record.a100)):
+        for contest, figure in ((_SERIALIZED, record.grid), (_PUBLISHED_A100, record.a100)):
             if not figure or figure.percent < target:
                 continue
             if contested or target == max(t for t in tier.targets if t <= figure.percent):
                 note = "published, rounded" if figure.rounded else "published"
                 costs = figure.energy, figure.time
                 line = _Line(record.name, f"{figure.percent:.2f}%", *costs, note, ranked=False)
-                contests[kind].append(line)
+                contests[contest].append(line)
 
 
-def _ranking(kind: str, lines: list[_Line]) -> Table:
-    if kind == _COSTLESS:
+def _ranking(contest: _Contest, lines: list[_Line]) -> Table:
+    if contest == _COSTLESS:
         return ["Entry", "Accuracy"], [[line.name, line.accuracy] for line in lines]
-    keys, exact = [line.rank_key for line in lines if line.ranked], _on_the_grid(kind)
+    keys, exact = [line.rank_key for line in lines if line.ranked], contest.cost == "grid"
     units = ["Energy, fJ", "Cycles"] if exact else ["Energy, mJ", "Time, ms"]
     return ["Rank", "Entry", "Accuracy", *units, "Note"], [
         [

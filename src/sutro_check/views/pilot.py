@@ -6,7 +6,8 @@ import numpy as np
 
 from sutro_check.base.accuracy import Accuracy
 from sutro_check.judge.pilot import Pilot
-from sutro_check.judge.result import Findings
+from sutro_check.judge.result import Findings, Result
+from sutro_check.tiers import TIERS
 from sutro_check.views import facts, terminal
 from sutro_check.views.text import DASH, lines, quoted
 
@@ -47,7 +48,7 @@ def show_side_by_side(pilots: Mapping[str, Pilot]) -> None:
             setting,
             result.pilot.percent_text if result.pilot else DASH,
             DASH if result is first else _difference(result.pilot, first.pilot),
-            next(row[-1] for row in facts.chances(result)[1] if "declared" in row[0]),
+            _chance(result),
             f"{result.grid.energy_fj:,} fJ, for {_percent(result.implementations['grid'])}"
             if result.grid
             else DASH,
@@ -73,6 +74,14 @@ def _row(name: str, findings: Findings) -> list[str]:
         f"{len(accuracy.per_draw):,}" if accuracy else DASH,
         ", ".join(findings.arrays_compared)[:200] or DASH,
     ]
+
+
+def _chance(result: Result) -> str:
+    """The chance of meeting the declared target."""
+    if result.pilot is None or result.tier is None or result.accuracy_target is None:
+        return DASH
+    draws = TIERS[result.tier].draws
+    return facts.chance_in_words(result.pilot.chance_of_meeting(result.accuracy_target, draws))
 
 
 def _percent(findings: Findings) -> str:
