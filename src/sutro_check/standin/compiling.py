@@ -43,8 +43,14 @@ def _compiled() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if streams.captures and "captur" in str(error):  # compiling often makes code capturable
+        if _failed_to_capture(error):  # compiling often makes code capturable
             raise refusal("a function that can be captured only once compiled") from error
         raise
     finally:
         memory.call.compiled = before
+
+
+def _failed_to_capture(error: RuntimeError) -> bool:
+    """Whether the error is a breach of a capture, or torch's refusal to capture an optimizer."""
+    from_an_optimizer = str(error).startswith("Attempting CUDA graph capture of step()")
+    return any(from_an_optimizer or error is each.latest_breach for each in streams.captures)

@@ -24,10 +24,15 @@ class Capture:
     """For each stream that takes part, how many nodes of each stream it has waited for."""
     broken_by: str | None = None
     """As on a card, a breach spoils the capture even if the entry catches the error."""
+    latest_breach: RuntimeError | None = None
 
     def breach(self, what: str) -> RuntimeError:
+        """Marks the capture as failed, and returns the error to raise."""
         self.broken_by = self.broken_by or what
-        return RuntimeError(f"CUDA error: operation not permitted when stream is capturing: {what}")
+        self.latest_breach = RuntimeError(
+            f"CUDA error: operation not permitted when stream is capturing: {what}"
+        )
+        return self.latest_breach
 
     def count_node(self) -> None:
         stream = current_stream()
