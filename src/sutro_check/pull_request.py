@@ -58,14 +58,14 @@ def _git(checkout: Path, *arguments: str) -> bytes:
 
 
 def _source(folder: Path) -> dict[str, bytes]:
-    """Empty if the source can't be read, which a rule will then report."""
+    """The entry's source files. Empty if they can't be read, which a rule will then report."""
     with contextlib.suppress(InputError, OSError):
         return source.read(folder)
     return {}
 
 
 def may_need_torch(folder: Path) -> bool:
-    """Torch and Triton, that is. This reads the entry's Python and runs none of it."""
+    """Whether judging the entry may need torch and Triton. It reads the source, and runs none."""
     if track_of(folder) is A100 or separately(folder) != [folder]:
         return True  # its function is given tensors, even if its source never says so
     python = (content for name, content in _source(folder).items() if name.endswith(".py"))
@@ -103,7 +103,7 @@ def _prepare(folder: Path, packages: Path) -> Rule | None:
 
 @contextlib.contextmanager
 def _no_workflow_commands() -> Iterator[None]:
-    """GitHub obeys some lines of a job's log, and a name in a table could be made into one."""
+    """Switches off GitHub's workflow commands, so that an entry's printed name can't inject one."""
     token = secrets.token_hex(16)
     print(f"::stop-commands::{token}", flush=True)
     yield

@@ -1,7 +1,7 @@
-"""Whether a call depends on the call before it.
+"""Tests whether a call depends on the call before it.
 
 One draw is given to fresh processes, after two kinds of warm-up. An ordinary warm-up is on other
-images. A telling one trains on the draw's own test images, with their true labels. If the entry
+images. A leaking one trains on the draw's own test images, with their true labels. If the entry
 starts afresh, the kind makes no difference, however random the entry is.
 """
 
@@ -14,7 +14,11 @@ from sutro_check.base.arrays import Array
 from sutro_check.data.whitened import TaskData
 
 ROUNDS = 8
-"""Chance alone sorts so many answers of each kind in a given way once in 12,870 times."""
+"""The most processes with each kind of warm-up.
+
+If the warm-up has no effect, the chance that all 8 of one kind beat all 8 of the other is 1 in
+C(16, 8) = 12,870.
+"""
 
 
 def dependence(
@@ -25,14 +29,14 @@ def dependence(
     `answers` gives the labels for `task` after each of some warm-ups. Rounds go on only while the
     two kinds of answer stay wholly apart, so an honest entry seldom needs more than three.
     """
-    telling = TaskData(task.test_x, task.test_y, task.train_x, task.train_y)
-    told, untold = list[Array](), list[Array]()
+    leaking = TaskData(task.test_x, task.test_y, task.train_x, task.train_y)
+    after_leak, after_ordinary = kinds = list[Array](), list[Array]()
     for _ in range(ROUNDS):
-        for kind, labels in zip((told, untold), answers([telling, ordinary]), strict=True):
+        for kind, labels in zip(kinds, answers([leaking, ordinary]), strict=True):
             kind.append(labels)
-        gain = min(map(task.correct, told)) - max(map(task.correct, untold))
-        between = min(itertools.starmap(_differences, itertools.product(told, untold)))
-        pairs = (*itertools.combinations(told, 2), *itertools.combinations(untold, 2))
+        gain = min(map(task.correct, after_leak)) - max(map(task.correct, after_ordinary))
+        between = min(itertools.starmap(_differences, itertools.product(*kinds)))
+        pairs = (pair for kind in kinds for pair in itertools.combinations(kind, 2))
         within = max(itertools.starmap(_differences, pairs), default=0)
         if gain <= 0 and between <= within:
             return None

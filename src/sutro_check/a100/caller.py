@@ -46,18 +46,18 @@ class Answer(NamedTuple):
     labels: Array
     events_ms: float
     judges_ms: float
-    """From before the worker could see the draw, until its labels were back."""
+    """Time by the judge's clock, from writing the draw until the labels were back."""
 
 
 class Process:
-    """One fresh process. Its method does nothing until `load` imports the entry."""
+    """One fresh process. Until `load` imports the entry, a call runs an empty function."""
 
     def __init__(self, job: Job, emulation: Emulation | None, timed: bool) -> None:
         self.job, self._emulation, self._loaded = job, emulation, False
         path, self.device, self.torch = self.ask(
             tasks.start, tuple[str, Text, Text], rows=ROWS, dimensions=DIMENSIONS, timed=timed
         )
-        self._inputs = os.open(path, os.O_WRONLY)  # the entry has had no chance to name this file
+        self._inputs = os.open(path, os.O_WRONLY)  # safe: the entry is not imported yet
 
     def close(self) -> None:
         os.close(self._inputs)
@@ -91,13 +91,13 @@ class Process:
         return Answer(labels, events_ms, judges_ms)
 
     def timed_call(self, task: TaskData) -> Answer:
-        """Neither process has garbage left to collect during it."""
+        """Makes a call after collecting garbage in both processes, so that none is left to time."""
         self.ask(tasks.collect_garbage, None)
         gc.collect()
         return self.call(task)
 
     def overhead_ms(self) -> float:
-        """What a call costs by the judge's clock, beyond its events. Take it before `load`."""
+        """The judge's time for an empty call, less its CUDA-event time. Call this before `load`."""
         task = blank()
         answers = [self.timed_call(task) for _ in range(_EMPTY_CALLS)][-_EMPTY_CALLS_KEPT:]
         return statistics.median(answer.judges_ms - answer.events_ms for answer in answers)
@@ -121,7 +121,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
         if card.why_no_card():
             budget_s = budget_s or BUDGET_IN_TIME_LIMITS * self._limits.time_s
             self.emulation = Emulation(budget_s, f"{entry.function}()")
-        else:  # one process runs at a time, so its threads are left as they are
+        else:  # one process runs at a time, and `draws=1` keeps the worker from capping its threads
             self._limits = replace(self._limits.on_card(), time_s=self._limits.time_s)
             tier = replace(TIER, draws=1)
         files = {ENTRY_FILE: entry.source, "mnist.py": _SCORER.read_bytes()}
@@ -137,7 +137,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
 
     @contextlib.contextmanager
     def ready(self) -> Iterator[None]:
-        """Hold this while calling. It takes the card, or says why the entry can't run here."""
+        """A context to make calls in. It locks the card, or raises why the entry can't run here."""
         if not self.emulation:
             with card.exclusive(self.progress):
                 card.require_working(self._allowance)
@@ -148,7 +148,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
             yield
 
     def cold_process(self, title: str) -> contextlib.AbstractContextManager[Process]:
-        """For timing. As upstream's, it has nothing compiled."""
+        """A process for a timed call. Like upstream's, it starts with an empty compile cache."""
         return self._process(title, "cold")
 
     def labels(
@@ -173,7 +173,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
     def each(
         self, what: str, work: Callable[[_Item], _Result], items: Sequence[_Item]
     ) -> Iterator[_Result]:
-        """The results of work that is not timed, in order. The first failure ends them."""
+        """Yields `work(item)` for each item, in order, until one fails. Not for timed calls."""
         self._compile()
         self.progress(what, 0, len(items))
         pool = ThreadPoolExecutor(self.at_once)

@@ -23,19 +23,22 @@ from sutro_check.data.whitened import ROWS
 
 _SPLITS_SHARE = 1 / 3
 _SPLITS_SHARE_OF_LUCK = 1 / 15
-"""A model's luck on one image owes 1/5 to the split, and two draws share 1/3 of their images."""
+"""The share of the `luck` variance that is due to the split.
+
+The split explains 1/5 of a model's luck on one image, and two draws share 1/3 of their images.
+"""
 _NORMAL = statistics.NormalDist()
 _QUANTILES = [_NORMAL.inv_cdf((index + 0.5) / 400) for index in range(400)]
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Variances are of one draw's count of correct labels."""
+    """The results of one draw on each of many splits. Variances are of one draw's count."""
 
     counts: list[int]
     variance: float
     variance_of_splits: float
-    """The part that all the draws of a run share."""
+    """The part of `variance` that is due to the split, which all the draws of a run share."""
 
     @classmethod
     def of(cls, test_rows: Sequence[Ints], wrong: Sequence[Array]) -> "Sample":
@@ -43,7 +46,8 @@ class Sample:
         counts = [ROWS - int(each.sum()) for each in wrong]
         rows, errors = np.concatenate(test_rows), np.concatenate(wrong).astype(float)
         errors -= errors.mean()
-        # Images recur across draws. That parts an image's own difficulty from a model's luck on it.
+        # An image occurs in several draws. The covariance of its errors across them estimates the
+        # variance due to the image (`difficulty`). The rest is due to the trained model (`luck`).
         seen, sums = np.bincount(rows), np.bincount(rows, errors)
         difficulty = max((sums @ sums - errors @ errors) / (seen @ (seen - 1)), 0)
         luck = ROWS * max(errors.var() - difficulty, 0)
@@ -81,7 +85,7 @@ class Sample:
         return sum(count < scoring.least_in_a_draw(band_bp) for count in self.counts)
 
     def chance(self, band_bp: int, runs: int) -> Chance:
-        """Of passing each of so many runs on accuracy. It allows for doubt about the mean."""
+        """The chance that `runs` runs all pass on accuracy, allowing for error in the mean."""
         none_weak = (1 - self.weak_draws(band_bp) / len(self.counts)) ** (MNIST_CALLS * runs)
 
         def if_off_by(errors: float) -> float:
@@ -93,6 +97,6 @@ class Sample:
         return Chance(estimate, if_off_by(-doubt), if_off_by(doubt))
 
     def gain_over(self, other: "Sample") -> tuple[float, float]:
-        """Labels in a run, and the standard error, from the splits that both were tried on."""
+        """The mean gain over `other` in labels per run, and its standard error, paired by split."""
         gains = [MNIST_CALLS * (a - b) for a, b in zip(self.counts, other.counts, strict=False)]
         return statistics.fmean(gains), statistics.stdev(gains) / math.sqrt(len(gains))

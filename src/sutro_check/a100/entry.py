@@ -41,7 +41,7 @@ class A100Entry:
         return [violation.at(self.path.name) for violation in found]
 
     def stored(self) -> tuple[list[records.Stored], list[records.Stored]]:
-        """The stored records that speak for this entry, and the others.
+        """The folder's stored records: those that count as this entry's, and the others.
 
         A folder may also keep runs of baselines, of earlier versions and of its other entries.
         """
@@ -60,7 +60,8 @@ class A100Entry:
                 return False
             if record.source_sha256 == self.source_sha256:
                 return True
-            # If the scorer never ran this source, its runs of another are all that the entry shows.
+            # If the scorer never ran this source, count its runs of another version, so that the
+            # mismatch is reported.
             in_evidence = stored.name.startswith("evidence/") and not is_a_siblings
             unscored = self.source_sha256 not in scored and not record.is_ours
             return unscored and (in_evidence or owns_the_folder)
@@ -154,7 +155,7 @@ def _file_in(folder: Path) -> Path:
 
 
 def _sources_in(folder: Path) -> list[Path]:
-    """Less upstream's own scripts, and any script that checks the folder's records."""
+    """The folder's Python files that may be entries: not upstream's scripts, nor `verify*.py`."""
     files = filter(Path.is_file, folder.glob("*.py"))
     return sorted(path for path in files if not _NO_ENTRY.fullmatch(path.stem))
 

@@ -42,7 +42,7 @@ def a100_findings(a100_entry: A100Entry, result: Result) -> A100Findings:
 
 @session_fixture
 def a100_source(a100_entry: A100Entry) -> None:
-    """As upstream's scorer, the gate never runs a source that breaks the static rules."""
+    """Raises if the source breaks the static rules. Like upstream, we never run such a source."""
     if violations := a100_entry.violations():
         raise InputError("\n".join(violations[:20]))
 
@@ -71,7 +71,7 @@ def a100_caller(
 def a100_runs(
     pytestconfig: pytest.Config, a100_caller: Caller, a100_findings: A100Findings, result: Result
 ) -> list[A100Run]:
-    """Each run has a split of its own. None follows a run that failed."""
+    """Makes the entry's runs, each on a new split, and stops after the first that fails."""
     caller, findings, done = a100_caller, a100_findings, list[A100Run]()
     entry, option = caller.entry, pytestconfig.option
     findings.missing_sets = schedule.missing_sets()
@@ -94,7 +94,7 @@ def a100_runs(
 
 
 def timed_run(file: str, record: records.RunRecord, origin: Origin) -> TimedRun:
-    """A record whose figures have been checked, as the result holds it."""
+    """Converts a record whose figures have been checked to the form that a `Result` holds."""
     mnist, energy = scoring.accuracy(scoring.on_mnist(record.calls)), record.energy or {}
     reasons = energy.get("problems") or energy.get("reason") or ""
     passed = record.ranked_ms is not None and not record.problems

@@ -28,7 +28,7 @@ _IN_THE_IMAGE = {
     *("cuda", "filelock", "fsspec", "jinja2", "mpmath", "networkx", "nvidia", "setuptools"),
     *("sympy", "typing_extensions"),
 }
-"""What upstream installs, and then what torch brings with it."""
+"""The packages in upstream's container image: those that it installs, and torch's dependencies."""
 
 
 def review_flags(module: ast.Module, size_bytes: int) -> list[str]:

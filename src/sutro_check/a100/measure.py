@@ -20,7 +20,10 @@ _PRODUCTS_IN_A_BATCH = 32
 
 
 def why_not_alone() -> str | None:
-    """Why the card can't be shown to be sound and free. None if it can."""
+    """Why NVML can't confirm that the card's sensors work and no process uses it.
+
+    None if it can.
+    """
     try:
         with nvml.opened(*card.identity()):
             return None
@@ -55,7 +58,10 @@ class _Windows:
         self._taken: list[Window] = []
 
     def take_all(self, schedule: CallSchedule, timed_ms: float) -> list[Window]:
-        """The reference and the control come before the entry is imported."""
+        """Takes the seven windows.
+
+        The entry is imported only after the reference and the control.
+        """
         self._idle()
         self._active(self._reference)
         self._idle()
@@ -93,7 +99,7 @@ class _Windows:
         return {"calls": sum(bool(self._process.call(task)) for _ in self._for(windows.CONTROL_S))}
 
     def _for(self, seconds: float) -> Iterator[int]:
-        """Counts until the time is up, and at least to the least number of calls."""
+        """Yields 0, 1, 2, … until `seconds` have passed, and at least `LEAST_CALLS` numbers."""
         until_s = self._telemetry.now_s() + seconds
         return itertools.takewhile(
             lambda done: done < LEAST_CALLS or self._telemetry.now_s() < until_s, itertools.count()

@@ -9,7 +9,7 @@ from sutro_check.tracks.a100 import ENTRY_FILE, difficulties_in
 
 
 def create(folder: Path, difficulty: int) -> None:
-    """The file names its own function and difficulty, in its call to `mnist.score`."""
+    """Writes the template to `folder`, with `difficulty` in its call to `mnist.score`."""
     named = difficulties_in(folder.resolve().name)
     if len(named) == 1 and difficulty not in named:  # the name would decide how it is judged
         raise InputError(

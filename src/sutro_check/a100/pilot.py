@@ -14,7 +14,7 @@ BUDGET_S = 60
 
 
 def sample(caller: Caller, splits: int | None = None) -> Sample:
-    """On the splits of seeds 1, 2, 3, …: so many, or else as many as the budget has time for."""
+    """Tries the splits of seeds 1, 2, 3, …: `splits` of them, or else as many as time allows."""
     if splits is not None and not 2 <= splits <= MOST_SPLITS:
         raise InputError(f"a pilot of the A100 track takes 2 to {MOST_SPLITS:,} draws")
     if violations := caller.entry.violations():

@@ -66,7 +66,7 @@ class RunRecord(msgspec.Struct, frozen=True):
 
 
 class _Wrapped(msgspec.Struct, kw_only=True):
-    """What upstream's runner stores. Its scorer alone stores the bare record."""
+    """A record inside the wrapper that upstream's runner adds. The scorer alone writes none."""
 
     returncode: int
     stdout: str = ""
@@ -166,7 +166,7 @@ def our_version(missing_sets: list[str]) -> str:
 
 
 def mismatches(stored: Stored, source: bytes, function: str, band_bp: int) -> list[str]:
-    """How a record differs from one of a run of this entry. The file may have been renamed."""
+    """The ways in which a record does not match this entry. The file's name is not compared."""
     if not (record := stored.record):
         return []
     found = {
@@ -195,7 +195,7 @@ def _other_source(recorded_sha256: str, source: bytes) -> list[str]:
 
 
 def sha256(source: bytes) -> str:
-    """Of the exact bytes, as the scorer takes it."""
+    """The hash of the exact bytes, line ends included, as the scorer computes it."""
     return hashlib.sha256(source).hexdigest()
 
 
@@ -246,7 +246,10 @@ def _energy_miscalculations(record: RunRecord) -> list[str]:
 
 
 def _differences(stated: dict[str, Any], found: dict[str, Any]) -> list[str]:
-    """Floats get a tolerance, as Python 3.12 changed how `sum` rounds."""
+    """The stated figures that differ from the recomputed ones.
+
+    Floats get a tolerance, because Python 3.12 changed how `sum` rounds.
+    """
     return [
         f"its {name} is {stated.get(name)!r:.40}, and its readings give {value:.10g}"
         for name, value in found.items()

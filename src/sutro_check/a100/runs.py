@@ -17,7 +17,7 @@ FIRST_WARM_UP_LIMIT_S, WARM_UP_LIMIT_S, RUN_LIMIT_S = 180, 90, 2_700
 class A100Run:
     schedule: CallSchedule
     calls: list[TimedCall] = field(default_factory=list)
-    """On the stand-in, their times are all 0."""
+    """The calls made so far. On the stand-in, their times are all 0."""
     stopped: LearnerError | UnavailableError | None = None
     """What ended the run before its last call."""
 
@@ -27,7 +27,7 @@ class A100Run:
     warm_ups_s: list[float] = field(default_factory=list)
     energy: dict[str, Any] | None = None
     doubt: str | None = None
-    """Why the card could not be shown to be sound and free as the run began."""
+    """Why NVML could not confirm a working, unused card as the run began. None if it could."""
 
     def finished(self) -> list[TimedCall]:
         """All the calls. If the run stopped early, this raises the reason."""
@@ -40,7 +40,10 @@ class A100Run:
 
 
 def emulated(caller: Caller, schedule: CallSchedule) -> A100Run:
-    """On the stand-in for CUDA: the same calls, side by side, for their labels alone."""
+    """Makes a run's calls on the stand-in for CUDA, in parallel.
+
+    It gives accuracy, and no times.
+    """
 
     def one(planned: PlannedCall) -> TimedCall:
         task = planned.draw.task()
@@ -58,7 +61,7 @@ def emulated(caller: Caller, schedule: CallSchedule) -> A100Run:
 
 
 def timed(caller: Caller, schedule: CallSchedule, what: str) -> A100Run:
-    """On the card, by upstream's procedure. A run that passes goes on to measure its energy."""
+    """Times a run on the card by upstream's procedure. If it passes, its energy is measured too."""
     run = A100Run(schedule)
     try:
         with caller.ready():

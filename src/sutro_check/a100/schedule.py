@@ -27,11 +27,11 @@ class CallSchedule:
     mnist: Split
     warm_up: Split
     generator: np.random.Generator
-    """For the draws that follow the run."""
+    """The source of later draws from the same splits, such as those of the energy window."""
 
 
 def missing_sets() -> dict[str, str]:
-    """Why each foreign set that this machine lacks can't be had. Without MNIST, it raises."""
+    """For Fashion-MNIST and KMNIST, why each is unavailable, if it is. Raises if MNIST is."""
     whitened.table("mnist")
     missing = {}
     for name in mnist.FOREIGN_MIRRORS:
@@ -43,7 +43,7 @@ def missing_sets() -> dict[str, str]:
 
 
 def of_a_run(seed: int, missing: dict[str, str]) -> CallSchedule:
-    """A coin makes one foreign set the hold-out, and the other is for warm-ups.
+    """Plans a run. Fashion-MNIST or KMNIST, at random, is the hold-out; warm-ups use the other.
 
     With one set missing, the other does both jobs. With both missing there is no hold-out, and the
     warm-ups are on MNIST.

@@ -23,9 +23,9 @@ class TimedCall(msgspec.Struct, frozen=True):
 
     dataset: Literal["mnist", "fashion", "kmnist"]
     ms: Milliseconds
-    """By CUDA events in the worker."""
+    """The call's time by CUDA events in the worker."""
     parent_ms: Milliseconds
-    """By the judge's clock, from writing the draw to having the labels."""
+    """The call's time by the judge's clock, from writing the draw to having the labels."""
     correct: Correct
     total: Literal[10_000]
     overhead_ms: Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
@@ -104,7 +104,10 @@ def slow_calls(calls: Calls) -> list[str]:
 
 
 def clock_gaps(calls: Calls) -> list[str]:
-    """Work that the events miss, on another stream or after the function returns, shows here."""
+    """Checks that the CUDA events agree with the judge's clock.
+
+    They disagree if work runs on another stream, or after the function returns.
+    """
     found = [
         f"call {number} took {call.ms:.3f} ms by its CUDA events, and {call.wall_ms:.3f} ms by the "
         "judge's clock"
@@ -137,12 +140,12 @@ def uneven_times(calls: Calls) -> list[str]:
 
 
 def even_range_ms(median_ms: float) -> tuple[float, float]:
-    """The times of calls that count as doing the same work as the median one."""
+    """The least and the most time that a call may take, given the median call's."""
     return median_ms / 2 - 2, 2 * median_ms + 2
 
 
 def score_ms(calls: Calls) -> float:
-    """The slower set's time."""
+    """The run's score: the mean time of a call on MNIST or on the hold-out, whichever is slower."""
     return max(_time_ms(group) for group in _by_set(calls).values())
 
 
@@ -158,7 +161,7 @@ def summary(calls: Calls) -> str:
 
 
 def _time_ms(group: Calls) -> float:
-    """By the events, but never much under the judge's clock."""
+    """The mean time by CUDA events, or by the judge's clock less a small slack, if that is more."""
     events_ms, wall_ms = _means_ms(group)
     return max(events_ms, wall_ms - 0.1 - 0.005 * events_ms)
 

@@ -190,7 +190,10 @@ class _Scope:
         return f"@{name} is not an allowed decorator; those are {', '.join(sorted(_DECORATORS))}"
 
     def _running(self, expressions: Iterable[ast.AST | None]) -> str | None:
-        """What in these expressions could run code. None if they are inert."""
+        """Describes a part of these expressions that could run code at import.
+
+        None if none could.
+        """
         waiting = [*expressions]
         while waiting:
             match node := waiting.pop():
@@ -244,7 +247,7 @@ def _import_violation(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> st
     name = alias.asname or package
     if isinstance(node, ast.Import):
         genuine = name == package
-    else:  # upstream lets `from . import torch` through, as neither has a home
+    else:  # upstream accepts `from . import torch`: the module and `_HOMES.get(name)` are both None
         genuine = name == alias.name and node.module == _HOMES.get(name)
     if name.startswith("__") or (name in _RESERVED and not genuine):
         return f"the import binds the reserved name {name}: choose another with `as`"

@@ -38,7 +38,7 @@ class IdxFile:
     name: str
     gzip_sha256: str
     sha256: str | None
-    """Of the unzipped bytes, so that a file zipped again by another tool still counts.
+    """The hash of the unzipped bytes, so that a file zipped again by another tool still counts.
 
     If it is None, only the publisher's own zipped file counts.
     """
@@ -136,7 +136,7 @@ def _upstreams_cache() -> Path:
 
 
 def _find(file: IdxFile) -> Path | None:
-    """None if the file is to be downloaded, which it never is while `SUTRO_MNIST_DIR` is set."""
+    """The path of a local copy, or None. With `SUTRO_MNIST_DIR` set, a missing file is an error."""
     chosen, places = _chosen_folder(), list[Path]()
     if chosen:
         places += [chosen / file.data_set]

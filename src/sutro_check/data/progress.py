@@ -5,10 +5,13 @@ from typing import ClassVar
 
 
 class DownloadBar:
-    """Each update is drawn at once and no thread runs, so a cut download leaves nothing behind."""
+    """A progress bar with no thread of its own, so an interrupted download leaves none running."""
 
     relay: ClassVar[Callable[[str, int, int], None] | None] = None
-    """Set in a process whose stderr nobody sees. It is told the title, the bytes and the total."""
+    """If set, it is called with the title, the bytes done and the total, and nothing is drawn.
+
+    A process whose stderr nobody sees sets it.
+    """
 
     def __init__(self, name: str) -> None:
         self.total = 0  # pooch sets this from the response

@@ -54,7 +54,7 @@ def labels(tier: Tier) -> Ints:
 def build_shipped() -> bytes:
     """The small table, from the canonical files."""
     table = resize(mnist.read(mnist.TRAIN_IMAGES), SMALL.side).astype("<f4")
-    # Each of a float's four bytes in a plane of its own: the exponents then compress.
+    # Store byte 0 of every float, then byte 1, and so on. The exponents then compress well.
     planes = np.ascontiguousarray(table.view(np.uint8).reshape(-1, 4).T)
     buffer = io.BytesIO()
     np.savez_compressed(buffer, image_bytes=planes, labels=mnist.read(mnist.TRAIN_LABELS))

@@ -103,7 +103,7 @@ def table(data_set: str) -> tuple[Floats, Ints]:
 
 
 def _whitener(centred: Array) -> Array:
-    """Rows for the directions of greatest variance, the least of them first."""
+    """The PCA whitening matrix: a row for each top component, in rising order of variance."""
     variances, directions = np.linalg.eigh(centred.T @ centred / (len(centred) - 1))
     variances, rows = variances[-DIMENSIONS:], directions.T[-DIMENSIONS:]
     if variances[0] <= _LEAST_VARIANCE:
@@ -113,6 +113,6 @@ def _whitener(centred: Array) -> Array:
 
 
 def _rotation(generator: np.random.Generator) -> Array:
-    """Uniform over all orthogonal matrices."""
+    """A random orthogonal matrix, from the uniform (Haar) distribution."""
     q, r = np.linalg.qr(generator.standard_normal((DIMENSIONS, DIMENSIONS)))
     return np.asarray(q * np.sign(r.diagonal()))

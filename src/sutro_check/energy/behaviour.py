@@ -18,7 +18,7 @@ _Rearrange = Callable[[Draw, np.random.Generator], probes.Rearranged]
 
 
 def expected_outputs(runner: Runner) -> list[Run] | None:
-    """On the declared draws; None if the entry claims only its accuracy."""
+    """The outputs that the graph must match on the declared draws. None if it claims accuracy."""
     if runner.submission.manifest.claim("gpu") == "accuracy":
         return None
     return runner.declared(runner.first)
@@ -53,7 +53,11 @@ class Examiner:
         return None if accuracy.meets(target) else f"it got {accuracy}, short of {target}%"
 
     def _following(self, rearrange: _Rearrange) -> str | None:
-        """As in the gate's own probes, one unlucky draw is forgiven; wrong bits are not."""
+        """Checks that the graph's labels follow a rearrangement of its inputs.
+
+        As in the gate's own probes, one unlucky draw is forgiven. Outputs that are malformed, or
+        that break a claim of `bits`, never are.
+        """
         generator, draws = np.random.default_rng(), self.runner.submission.draws
         wrong: list[str] = []
 

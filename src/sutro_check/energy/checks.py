@@ -14,7 +14,10 @@ SAMPLED_SHARE, SAMPLED_SLACK_W = 0.10, 1
 """How far the counter may be from the power readings. Upstream's A100s agree to within 1%."""
 UNSEEN_SHARE = 0.20
 LAUNCH_S, WARM_SPEEDUP, MOST_SPEEDUP = 20e-6, 3, 10
-"""In a graph of many tasks, each saves a launch and finds warm caches. These bound the gain."""
+"""Bounds on how much faster a task may be in a graph of many than alone.
+
+There it saves a launch and finds warm caches.
+"""
 IDLE_BUSY_PERCENT = 5
 A100_J_PER_TERAOP, A100_TERAOPS_PER_S = (6, 11), (15, 23)
 OTHER_J_PER_TERAOP = (2, 40)
@@ -22,13 +25,14 @@ OTHER_J_PER_TERAOP = (2, 40)
 
 @dataclass(frozen=True)
 class Resolution:
-    """What a schedule's windows must reach."""
+    """A schedule's limits: the shortest window, and the most uncertainty in the net energy."""
 
     window_s: float
     blur_share: float
 
 
-# The H32 report's own edges are not on steps, and leave in doubt 4% of the net energy.
+# The H32 report did not start and end its windows when the energy counter updates. That makes its
+# net energy uncertain by 4%, so its schedule is allowed 5%.
 RESOLUTION: dict[Schedule, Resolution] = {
     "standard": Resolution(10, 0.02),
     "report": Resolution(3, 0.05),
@@ -66,6 +70,7 @@ def calibrated(card_name: str) -> bool:
 
 
 def remembering(timing: Timing) -> str | None:
+    """Checks that a task takes about as long on repeated inputs as on new ones."""
     unseen, repeated = map(figures.typical, (timing.unseen_s, timing.repeated_s))
     if abs(unseen - repeated) <= UNSEEN_SHARE * repeated:
         return None
@@ -76,7 +81,10 @@ def remembering(timing: Timing) -> str | None:
 
 
 def skipping(timing: Timing, tasks_per_replay: int) -> str | None:
-    """A graph's tasks share their output buffers, so only the clock shows that they all ran."""
+    """Checks that a task is not implausibly faster in the timed graph than alone.
+
+    A graph's tasks share their output buffers, so only the clock shows that they all ran.
+    """
     alone_ms = 1000 * figures.typical(timing.repeated_s)
     timed_ms = min(
         figures.TaskCost.of(trial, tasks_per_replay).time_ms for trial in timing.trials.timed
@@ -96,7 +104,7 @@ def other_processes(timing: Timing) -> str | None:
 
 
 def busy_while_stopped(timing: Timing) -> str | None:
-    """Stopping a process does not stop the kernels that it has queued."""
+    """Checks that idle windows are idle. A stopped process can still have kernels in the queue."""
     idle = [w for trial in timing.every_trial for w in (trial.idle_before, trial.idle_after)]
     busy = max(window.status.busy_percent or 0 for window in idle)
     if busy <= IDLE_BUSY_PERCENT:
@@ -111,7 +119,10 @@ def frozen_counter(timing: Timing) -> str | None:
 
 
 def counter_against_samples(timing: Timing) -> str | None:
-    """Both come from the card's own sensors, so this finds a faulty counter and nothing else."""
+    """Checks the energy counter against the sampled power readings.
+
+    Both come from the card's own sensors, so this finds a faulty counter and nothing else.
+    """
     for load, trials in (("a matrix product", [timing.sensor]), ("the task", timing.trials.timed)):
         if powers_w := figures.counter_and_sampled_w(trials):
             counter_w, sampled_w = powers_w
@@ -157,7 +168,10 @@ def too_coarse(trials: Trials, schedule: Schedule) -> str | None:
 
 
 def loud_sham(trials: Trials) -> str | None:
-    """It compares watts, since the windows' lengths are only about equal."""
+    """Checks that a trial with no work reads near zero.
+
+    It compares watts, since the windows differ a little in length.
+    """
     share = trials.sham.net_w / statistics.fmean(trial.net_w for trial in trials.timed)
     if abs(share) <= SHAM_SHARE:
         return None

@@ -19,9 +19,10 @@ _NOT_RANKED = (
 
 
 def of(stored: Sequence[Step[Measurement]], submission: Submission) -> list[Gpu]:
-    """One claim for each kind of card. The entry's headline comes first.
+    """One claim for each kind of card, with the entry's headline figure first.
 
-    That is a valid one if there is any, then an A100's, as the records are, then the latest.
+    Valid claims come first. Within those, A100s come first, since upstream's records use them, and
+    then the most recently measured.
     """
     names = dict.fromkeys(step.record.card.name for step in reversed(stored))
     claims = [
@@ -34,8 +35,9 @@ def of(stored: Sequence[Step[Measurement]], submission: Submission) -> list[Gpu]
 def pooled(measurements: Sequence[Measurement]) -> Gpu:
     """The mean over every valid measurement, so that measuring again can't pick a lucky one.
 
-    Wrong outputs, even once, leave no figure: the same code gave them. The report's schedule starts
-    from rest, and may read lower, so its figure is unranked, and shown only if there is no other.
+    If any measurement had wrong outputs, the claim is invalid, because all ran the same code. The
+    report's schedule starts from rest and may read lower. So its figure is unranked, and is used
+    only if no standard measurement is valid.
     """
     judged = [(measurement, checks.failures(measurement)) for measurement in measurements]
     valid = [measurement for measurement, failures in judged if not failures]
@@ -55,7 +57,7 @@ def pooled(measurements: Sequence[Measurement]) -> Gpu:
 
 
 def overclaim(claim: Gpu, own: Gpu) -> str | None:
-    """How a valid claim is too far under a valid reading of the gate's; None if it is fair."""
+    """Says how a claim is more than `SHORTFALL` under the gate's own reading. None if it is not."""
     figures_by_unit = {"mJ": (claim.energy_mj, own.energy_mj), "ms": (claim.time_ms, own.time_ms)}
     for unit, (claimed, found) in figures_by_unit.items():
         if claimed and found and claimed < (1 - SHORTFALL) * found:

@@ -18,7 +18,7 @@ class TaskCost:
     """The energy above idle. The gross energy includes the idle draw."""
     gross_energy_mj: float
     time_ms: float
-    """By the judge's clock, between its two readings of the counter."""
+    """The time by the judge's clock, between its two readings of the counter."""
     cuda_time_ms: float
 
     @classmethod
@@ -28,7 +28,7 @@ class TaskCost:
 
 
 def costs(measurement: Measurement) -> list[TaskCost]:
-    """One for each timed trial."""
+    """The cost of one task in each timed trial."""
     trials = measurement.timing.trials.timed if measurement.timing else []
     return [TaskCost.of(trial, measurement.tasks_per_replay) for trial in trials]
 

@@ -19,7 +19,7 @@ def _event() -> Any:
 
 
 def warm_up(work: Callable[[], object]) -> None:
-    """Run on the stream that captures: cuBLAS and autograd set themselves up for each stream."""
+    """Runs `work` once on the capture stream: cuBLAS and autograd initialise for each stream."""
     torch.cuda.synchronize()
     with torch.cuda.stream(_stream()):
         work()
@@ -27,7 +27,7 @@ def warm_up(work: Callable[[], object]) -> None:
 
 
 class Graph:
-    """`copies` runs of some work that has been warmed up."""
+    """A CUDA graph of `copies` runs of `work`. Call `warm_up(work)` first."""
 
     def __init__(self, work: Callable[[], Any], copies: int = 1) -> None:
         self._work = work  # the graph points into its tensors
@@ -37,7 +37,7 @@ class Graph:
                 self.returned = work()
 
     def replay_s(self, replays: int) -> float:
-        """Returns once the whole device is done."""
+        """Replays the graph, waits for the whole device, and returns the seconds by CUDA events."""
         start, end = _event(), _event()
         start.record()
         for _ in range(replays):
@@ -47,6 +47,10 @@ class Graph:
         return float(start.elapsed_time(end)) / 1000
 
     def replay_once_s(self) -> float:
-        """The device spins while the host queues the replay, whose jitter could swamp a task."""
+        """Times one replay.
+
+        The device is first kept busy, so that the host has queued the replay before it can start.
+        Otherwise the launch's jitter could exceed a short task's time.
+        """
         torch.cuda._sleep(_HEAD_START_CYCLES)  # type: ignore[no-untyped-call]
         return self.replay_s(1)

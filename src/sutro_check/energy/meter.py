@@ -1,4 +1,4 @@
-"""Takes windows of any work, and arranges windows of a graph into trials."""
+"""Measures energy over windows of time, and arranges a graph's windows into trials."""
 
 import contextlib
 import math
@@ -18,15 +18,19 @@ WINDOW_S, LONGEST_WINDOW_S = _STANDARD.window_s, 120
 REPORT_REPLAYS, REPORT_IDLE_S = 64, 3
 _BATCH_S = 0.5
 _HALF_A_STEP_S = 0.05
-"""Added to an idle window, so that its end is polled for as long as an active one's on average."""
+"""Half the counter's update period, which is added to an idle window.
+
+A window ends by polling for the next update, which takes power. An active window polls for half a
+period on average, so this makes an idle one do the same.
+"""
 _WINDOW_MARGIN, _BLUR_MARGIN = 1.1, 1.5
-"""Windows are sized from what came before them, and must still meet their limits."""
+"""Safety factors on a window's length, which is estimated from earlier readings."""
 
 _Result = TypeVar("_Result")
 
 
 def window(telemetry: Telemetry, work: Callable[[], _Result]) -> tuple[Window, _Result]:
-    """Read the counter at a step before `work` and at the first step after it."""
+    """Measures `work`, from an update of the energy counter to the first update after it ends."""
     start = telemetry.next_step()
     with telemetry.sampling() as samples_mw:
         result = work()
@@ -59,7 +63,8 @@ class Meter:
     def trial(self, window_s: float = WINDOW_S, before: Window | None = None) -> Trial:
         """One standard trial. `before` is an idle window that has just closed."""
         before = before or self._idle(window_s)
-        # Power lingers after a load. With the load already on, both edges are alike.
+        # The power lags the load. Starting the load first puts the same lag at both ends of the
+        # window.
         replays = math.ceil(_WINDOW_MARGIN * window_s / self._settle_under_load())
         return self._around(before, replays, window_s)
 
@@ -83,7 +88,7 @@ class Meter:
         return Trials([], timed, self._sham(last.idle_after, last.active.seconds, REPORT_IDLE_S))
 
     def _settle_under_load(self) -> float:
-        """Returns how long a replay then takes, by the judge's clock."""
+        """Replays the graph for `SETTLE_S`, and returns one replay's wall-clock seconds."""
         now_s, replays = self.telemetry.now_s, 1
         until_s = now_s() + SETTLE_S
         while True:
@@ -99,7 +104,7 @@ class Meter:
         return Trial(before, active, self._idle(idle_s), replays, cuda_s)
 
     def _sham(self, before: Window, active_s: float, idle_s: float) -> Trial:
-        """Three idle windows, which differ only by drift and noise.
+        """A control trial of three idle windows, which differ only by drift and noise.
 
         The process is stopped in the middle one too: that alone moved one A100's counter by 1.5 W.
         """

@@ -14,9 +14,9 @@ from sutro_check.errors import UnavailableError
 _MIG = "the card is split by MIG, and a slice has no energy counter: measure on a whole card"
 _POLL_S = 0.005
 _FROZEN_AFTER_S = 1
-"""The counter steps about every 100 ms."""
+"""A counter that has not changed for this long is frozen. It updates about every 100 ms."""
 _SAMPLE_S = 0.1
-"""The power reading changes as often. Reading it takes microseconds, and adds no load."""
+"""The period of power samples. NVML updates the value this often, and reading it adds no load."""
 _LEAVING_S = 5
 """How long the driver may go on listing a process that has just ended."""
 
@@ -47,7 +47,10 @@ class Telemetry:
         time.sleep(seconds)
 
     def next_step(self) -> Edge:
-        """The counter, as soon as it moves. Polling adds up to 25 W, so it is for edges alone."""
+        """Polls until the counter next updates.
+
+        Polling adds up to 25 W, so use this only at the start and the end of a window.
+        """
         old_mj, before_s = self._read()
         until_s = before_s + _FROZEN_AFTER_S
         while True:
@@ -75,7 +78,7 @@ class Telemetry:
         nvml = self._nvml
         use = self._optional(nvml.nvmlDeviceGetUtilizationRates)
         return Status(
-            # Counted, not matched: in a container, the ids are not this machine's.
+            # Only the count is usable: in a container, the process ids are the host's.
             processes=len(self._process_ids()),
             busy_percent=None if use is None else use.gpu,
             temperature_c=self._optional(nvml.nvmlDeviceGetTemperature, nvml.NVML_TEMPERATURE_GPU),
@@ -85,7 +88,7 @@ class Telemetry:
         )
 
     def require_unused(self) -> None:
-        """Call it while no process of the measurement has CUDA open."""
+        """Raises if any process is on the card. Call it before the measurement opens CUDA."""
         until_s = self.now_s() + _LEAVING_S
         while process_ids := self._process_ids():
             if self.now_s() > until_s:
@@ -125,13 +128,13 @@ class Telemetry:
             return f"process {process_id}"
 
     def _read(self) -> tuple[int, float]:
-        """The counter in mJ, and the middle of the call."""
+        """The counter in mJ, and the time halfway through the call that read it."""
         called_s = self.now_s()
         energy_mj = self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle)
         return energy_mj, (called_s + self.now_s()) / 2
 
     def _optional(self, query: Callable[..., Any], *arguments: int) -> Any:
-        """None if the driver, or a sandbox in front of it, refuses with any error at all."""
+        """The query's result, or None on any NVML error: a driver or a container may refuse it."""
         try:
             return query(self._handle, *arguments)
         except self._nvml.NVMLError:
@@ -140,7 +143,7 @@ class Telemetry:
 
 @contextlib.contextmanager
 def repeating(action: Callable[[], None], period_s: float) -> Iterator[None]:
-    """Call `action` from another thread until the block ends, and then raise any error of its."""
+    """Calls `action` periodically in another thread until the block ends. Re-raises its error."""
     ended = threading.Event()
 
     def repeat() -> None:

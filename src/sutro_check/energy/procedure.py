@@ -26,7 +26,10 @@ from sutro_check.run.runner import Runner
 from sutro_check.run.worker.client import Job
 
 REPLAY_S: dict[Schedule, float] = {"standard": 1e-3, "report": 8 / REPORT_REPLAYS}
-"""A graph holds enough tasks to last this long: to hide its launch, or to fill a short schedule."""
+"""The least time of one replay, by schedule. Tasks are added to the graph to reach it.
+
+That hides the launch's cost, or makes the report's 64 replays last 8 s.
+"""
 _SHORTEST_TASK_S = 2e-6
 UNSEEN_DRAWS = 15
 
@@ -77,7 +80,7 @@ def measure(runner: Runner, telemetry: Telemetry, schedule: Schedule) -> Measure
 
 
 def _capture(runner: Runner, job: Job, schedule: Schedule) -> int:
-    """Returns how many tasks the timed graph holds."""
+    """Captures the graphs, and returns how many tasks the timed one holds."""
     inputs = list(runner.submission.draws[0].inputs)
     job.call(tasks.prepare, None, inputs=inputs, device=card.DEVICE)
     try:
@@ -112,7 +115,7 @@ def _unseen_and_repeated(runner: Runner, job: Job) -> tuple[list[float], list[fl
 
 
 def _sensor_trial(runner: Runner, telemetry: Telemetry) -> Trial:
-    """In a process of its own, which the submission has had no chance to alter."""
+    """Measures the known matrix product, in a process that never imports the entry."""
     runner.progress("checking the sensor", 0, 1)
     with _job(runner, "the sensor check") as job:
         job.call(tasks.capture_sensor_load, None, side=figures.SENSOR_SIDE, device=card.DEVICE)

@@ -1,4 +1,4 @@
-"""What a measurement stores: raw readings, and no figure. Each figure is a property of them."""
+"""What a measurement stores: raw readings only. Every reported figure is computed from them."""
 
 import math
 from typing import Annotated, Literal, TypeAlias
@@ -20,7 +20,7 @@ Text: TypeAlias = Annotated[str, msgspec.Meta(max_length=1_000)]
 
 
 class Status(EvidenceRecord, frozen=True):
-    """The card as a window closes. None is for what it does not report."""
+    """The card's state at the end of a window. A field that it does not report is None."""
 
     processes: Count
     """The count includes the process under measurement. A container may show none."""
@@ -33,14 +33,14 @@ class Status(EvidenceRecord, frozen=True):
 
 
 class Window(EvidenceRecord, frozen=True):
-    """Two readings of the counter, each stamped with the middle of its call."""
+    """Two readings of the energy counter, each with the time halfway through its NVML call."""
 
     start_mj: Count
     start_s: Seconds
     end_mj: Count
     end_s: Seconds
     blur_s: Seconds
-    """How long before a reading the counter may have stepped, as a mean over the two."""
+    """How long before a reading the counter may have updated: the mean over the two readings."""
     status: Status
     sampled_mw: Count | None = None
     """The mean of the card's power readings during the window. Version 0.1 took none."""
@@ -68,7 +68,7 @@ class Trial(EvidenceRecord, frozen=True):
     idle_after: Window
     replays: Count
     cuda_s: Seconds
-    """The active window by the worker's own CUDA events."""
+    """The active window's length by the worker's own CUDA events."""
 
     def __post_init__(self) -> None:
         before, active, after = self.windows
@@ -89,7 +89,7 @@ class Trial(EvidenceRecord, frozen=True):
 
     @property
     def net_j(self) -> float:
-        """Above idle, and negative if that is what was read."""
+        """The active window's energy above idle. It can be negative, and is not clamped."""
         return self.net_w * self.active.seconds
 
     @property
@@ -102,14 +102,14 @@ class Trial(EvidenceRecord, frozen=True):
 
     @property
     def blur_share(self) -> float:
-        """The energy that the active window's edges leave in doubt, as a share of the net."""
+        """The uncertainty that `blur_s` causes in the energy, as a share of the net energy."""
         doubt_j = self.active.watts * self.active.blur_s
         return doubt_j / self.net_j if self.net_j > 0 else math.inf
 
 
 class Trials(EvidenceRecord, frozen=True):
     sizing: list[Trial]
-    """A first trial that was too faint for short windows. It counts for nothing."""
+    """A first trial whose low power showed that longer windows were needed. No figure uses it."""
     timed: Annotated[list[Trial], msgspec.Meta(min_length=TRIALS, max_length=TRIALS)]
     sham: Trial
 
@@ -124,9 +124,9 @@ class Timing(EvidenceRecord, frozen=True):
     sensor: Trial
     """A trial of the matrix product whose energy is known."""
     unseen_s: Annotated[list[Seconds], msgspec.Meta(min_length=1)]
-    """Single tasks on inputs that the worker had never had."""
+    """The times of single tasks, on inputs that the worker had not seen before."""
     repeated_s: Annotated[list[Seconds], msgspec.Meta(min_length=1)]
-    """The same inputs again."""
+    """The times of the same tasks, run a second time."""
 
     def __post_init__(self) -> None:
         if not all(trial.replays for trial in (*self.trials.timed, self.sensor)):
@@ -150,9 +150,9 @@ class Code(EvidenceRecord, frozen=True):
 
     cuda: Text
     kernel_sha256: dict[Text, Text]
-    """Of each module that it imported from `staleness.LIBRARIES`."""
+    """The hash of each module that it imported from `staleness.LIBRARIES`."""
     ptx_sha256: dict[Text, Text]
-    """Of each kernel that Triton compiled, by "N:NAME.ptx"."""
+    """The hash of each kernel that Triton compiled, by "N:NAME.ptx"."""
     peak_memory_bytes: Count
     ptx_stripped: bool = False
     """Whether paths and line numbers were left out of the hashes. Version 0.1 kept them in."""

@@ -36,7 +36,11 @@ def why(measurement: Measurement, submission: Submission) -> str | None:
 
 
 def _is_todays_source(digest: str, submission: Submission) -> bool:
-    """An earlier release also hashed files that are not source. Its protocol lists them."""
+    """Whether a measurement's source hash is that of the entry's current source.
+
+    Version 0.1 also hashed files that are not source, so its hash can differ. Its protocol lists
+    each file, and they are compared one by one.
+    """
     if digest == submission.source_sha256:
         return True
     with contextlib.suppress(InputError):  # another rule reports damaged evidence

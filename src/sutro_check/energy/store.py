@@ -1,6 +1,7 @@
 """An entry's measurements on disk.
 
-They are a chain of their own, so one can't be changed or taken from the middle unnoticed.
+They form a hash chain, separate from the attempts', so changing or removing any but the last is
+detected.
 """
 
 from pathlib import Path
@@ -29,7 +30,7 @@ def read(folder: Path) -> list[Step[Measurement]]:
 
 
 def add(folder: Path, stored: list[Step[Measurement]], new: Measurement) -> Step[Measurement]:
-    """The caller holds `chain.writing`, and has held it since it read `stored`."""
+    """Stores a measurement. The caller has held `chain.writing` since it read `stored`."""
     return steps.write(folder, file_name(len(stored) + 1), new, stored[-1] if stored else None)
 
 

@@ -76,7 +76,10 @@ def note_ptx(hashes: dict[str, str]) -> Callable[..., None]:
 
 
 def capture(learner: Learner, tasks_per_replay: int) -> float:
-    """Returns a replay's seconds. The first graph holds one task; the latest is the one timed."""
+    """Captures a graph, and returns the seconds of one replay.
+
+    The first graph captured holds one task. The latest is the one that the trials replay.
+    """
     from sutro_check.energy.graph import Graph
 
     graph = Graph(learner.state["task"], tasks_per_replay)
@@ -90,7 +93,10 @@ def replay(learner: Learner, replays: int) -> float:
 
 
 def time_one_task(learner: Learner, inputs: list[Array]) -> float:
-    """In a graph of many tasks, a learner that remembers would be slow in only the first."""
+    """Times the one-task graph on these inputs.
+
+    A graph of many tasks would hide a learner that caches results: only its first task is slow.
+    """
     _load(learner, inputs)
     seconds: float = learner.state["graphs"][0].replay_once_s()
     return seconds
@@ -101,7 +107,7 @@ def outputs(learner: Learner, inputs: list[Array]) -> Outputs:
     import torch
 
     graph = learner.state["graphs"][-1]
-    with torch.inference_mode():  # else tensors made in that mode, or with gradients, refuse
+    with torch.inference_mode():  # which can also fill inference tensors and leaves of autograd
         for name, tensor in named(graph.returned).items():
             if not isinstance(tensor, torch.Tensor):
                 raise InputError(f"it returned {name} that are no tensor, so no replay writes them")

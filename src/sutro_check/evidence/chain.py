@@ -42,7 +42,7 @@ class Attempt:
 
 
 def read(folder: Path) -> list[Attempt]:
-    """Every attempt, oldest first. The links between them are for `check` to judge."""
+    """Every attempt, oldest first. It does not verify their hashes: `check` does."""
     attempts = []
     for number in range(1, MAX_ATTEMPTS + 1):
         attempt = Attempt(number)

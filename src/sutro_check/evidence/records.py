@@ -64,7 +64,7 @@ class Draws(EvidenceRecord, frozen=True):
 class DrawOutputs(EvidenceRecord, frozen=True):
     labels_sha256: str
     fingerprints: dict[str, str]
-    """Of each array besides the labels."""
+    """A hash of each output array other than the labels."""
     digits: Annotated[str, msgspec.Meta(pattern=r"\A[0-9]*\Z")] = msgspec.field(name="labels")
 
     @classmethod
@@ -77,7 +77,10 @@ class DrawOutputs(EvidenceRecord, frozen=True):
         return np.frombuffer(self.digits.encode(), np.uint8).astype(np.int64) - ord("0")
 
     def as_run(self, rerun: Run) -> Run:
-        """The frozen run. Evidence holds no arrays, so `rerun` supplies those that it can."""
+        """The frozen outputs as a `Run`.
+
+        Evidence stores only hashes, so arrays come from `rerun`.
+        """
         hashes = {**self.fingerprints, "labels": arrays.fingerprint(self.labels)}
         return Run(rerun.title, self.labels, hashes, rerun.again)
 

@@ -44,7 +44,7 @@ class Step(Generic[_Record]):
     previous_sha256: str | None
     record: _Record
     sha256: str
-    """Of the JSON value, so line ends and indentation don't count."""
+    """The hash of the file's canonical JSON, so line ends and indentation don't count."""
 
 
 def read(folder: Path, name: str, kind: type[_Record]) -> Step[_Record]:

@@ -1,4 +1,8 @@
-"""CUDA's autocast: the CPU's lowers the same products, and this widens what only CUDA's does."""
+"""Emulates CUDA's autocast.
+
+The CPU's autocast already runs the same matrix products in 16 bits. This adds the functions that
+only CUDA's casts up to FP32.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -29,7 +29,7 @@ _templates: dict[str, Any] = {}
 def record(
     capture: Capture, schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
-    """What the operator returns: tensors of the right form, which hold nothing until a replay."""
+    """Records an operator, and returns its result tensors. They hold no values until a replay."""
     bound = schema.bind(arguments, keywords)
     if breach := _breach(schema, bound):
         raise capture.breach(breach)
@@ -85,7 +85,7 @@ def _indexing_breach(bound: Mapping[str, Any]) -> str | None:
 
 
 def _frozen_if_host(tensor: Tensor) -> Tensor:
-    """A scalar on the host is passed by value, so a replay does not see later changes to it."""
+    """Copies a host tensor. CUDA passes it by value, so a replay must not see later changes."""
     return tensor.clone() if place_of(tensor) is Place.HOST else tensor
 
 
@@ -105,9 +105,9 @@ def _results(
 
 
 def _template(schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """The operator's results as meta tensors, which have a form and no elements.
+    """The operator's results as meta tensors, which have shapes, strides and dtypes but no data.
 
-    A trial on zeros shows the form. The real operands won't do, as they may hold nothing yet.
+    They come from a run on zeros, because the real operands may hold no values yet.
     """
     key = repr((schema.operator, tree_map(_form, (arguments, keywords))))
     if key not in _templates:

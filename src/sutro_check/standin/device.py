@@ -104,7 +104,10 @@ def _answering(answer: object) -> Callable[..., Any]:
 
 
 def _library_choices() -> dict[str, Callable[..., Any]]:
-    """A CPU build of torch refuses to prefer cuSOLVER or cuBLASLt. The choice changes nothing."""
+    """Replacements for the functions that choose a BLAS or linear-algebra library.
+
+    A CPU build of torch refuses to prefer cuSOLVER or cuBLASLt. Here the choice is ignored.
+    """
     return {
         "preferred_linalg_library": _answering(torch._C._LinalgBackend.Default),
         "preferred_blas_library": _answering(torch._C._BlasBackend.Cublas),
@@ -112,13 +115,19 @@ def _library_choices() -> dict[str, Callable[..., Any]]:
 
 
 def _precision() -> Callable[[str], None]:
-    """On a card "medium" means TF32, as "high" does. On some CPUs it would mean bfloat16."""
+    """A `set_float32_matmul_precision` that treats "medium" as "high".
+
+    On a card both mean TF32. On some CPUs "medium" would mean bfloat16.
+    """
     real = torch.set_float32_matmul_precision
     return lambda precision: real("high" if precision == "medium" else precision)
 
 
 def _grouping() -> Callable[..., Any]:
-    """The optimizers group their tensors in C++, which sees that they are all on the CPU."""
+    """A replacement for the optimizers' grouping of tensors by device.
+
+    torch does it in C++, which would report the CPU for all of them.
+    """
     real = torch._C._group_tensors_by_device_and_dtype
 
     def grouped(*arguments: Any) -> dict[Any, Any]:
@@ -144,7 +153,7 @@ class _OnDevice(contextlib.nullcontext[None]):
 
 
 def _start_cuda() -> None:
-    """torch calls this before any use of the real driver, so it catches all that we don't cover."""
+    """Refuses any use of the real driver. torch calls this first, as `torch.cuda._lazy_init`."""
     caller = sys._getframe(1)
     within_torch = caller.f_globals.get("__name__", "").startswith("torch.")
     what = f"{caller.f_globals['__name__']}.{caller.f_code.co_name}" if within_torch else "the call"

@@ -28,7 +28,10 @@ _SCATTERS = frozenset({"scatter", "index_put", "_index_put_impl", "index_copy", 
 def caveat(
     name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], tensors: Sequence[Tensor]
 ) -> str | None:
-    """What a card may do otherwise in this operator. `tensors` are its operands and results."""
+    """Why a card may give other bits for this operator, or None.
+
+    `tensors` are its operands and results.
+    """
     name = name.removesuffix("_")
     if name in _NO_ROUNDING or (name == "sort" and keywords.get("stable")):
         return None
@@ -47,7 +50,11 @@ def caveat(
 def _rounds_once(
     name: str, arguments: Sequence[Any], keywords: Mapping[str, Any], floats: set[torch.dtype]
 ) -> bool:
-    """IEEE 754 fixes such a result. CUDA fuses `alpha`, and divides by a scalar by multiplying."""
+    """Whether the call is a single IEEE 754 operation, so that a card gives the same bits.
+
+    It is not if it has an `alpha`, which CUDA fuses, or divides by a scalar, which CUDA does by
+    multiplying by the reciprocal.
+    """
     if floats not in ({torch.float32}, {torch.float64}) or len(arguments) > 2:
         return False
     if keywords.get("alpha", 1) != 1 or keywords.get("rounding_mode"):

@@ -1,4 +1,4 @@
-"""Sees each call of a torch function, and gives "cuda" its meaning in all its spellings."""
+"""Intercepts each call of a torch function, and emulates every way of naming the CUDA device."""
 
 import contextlib
 import functools
@@ -44,7 +44,7 @@ def observed() -> contextlib.AbstractContextManager[object]:
 
 
 def _with_options(func: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    """Take the device and the pinning out of a call, and leave them for its operators to find."""
+    """Calls `func` on the CPU, with its `device` and `pin_memory` moved into `call.place`."""
     device = keywords.get("device")
     if device is None and func in _device._device_constructors():
         device = _device.CURRENT_DEVICE
@@ -68,7 +68,7 @@ def _with_options(func: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
 
 
 def _place_named(device: Any) -> Place | None:
-    """None for a device that is neither the host nor the card, such as "meta"."""
+    """The place that a `device` argument means. None for other devices, such as "meta"."""
     device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
     if device.type == "cuda":
         memory.require_card_zero(device.index)
@@ -84,7 +84,7 @@ def _require_matching(generator: torch.Generator) -> None:
 
 
 def _moved(tensor: Tensor, place: Place, non_blocking: bool = False, **form: Any) -> Tensor:
-    """A copy in another place. Gradients come back the same way."""
+    """Copies a tensor to `place`. In `backward`, its gradient is copied back."""
     if tensor.layout != torch.strided:
         raise refusal("a sparse tensor's copy between the host and the card")
     if tensor.requires_grad and torch.is_grad_enabled():
@@ -160,7 +160,7 @@ def _export(tensor: Tensor, *_: object, **__: object) -> None:
 
 
 def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
-    """The CPU's version reads the labels back to check them, which a capture would refuse."""
+    """`F.one_hot` without the CPU's range check, which reads values and so can't be captured."""
     classes = int(tensor.max()) + 1 if num_classes == -1 else num_classes
     if tensor.dtype != torch.int64:
         raise RuntimeError("one_hot is only applicable to index tensor of type LongTensor.")
@@ -168,7 +168,7 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
 
 
 def _attention(query: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
-    """In FP32, and by the CPU's kernels, whichever of CUDA's the entry has chosen."""
+    """Computes attention in FP32 with the CPU's kernels, whichever CUDA backend was chosen."""
     autocasting = torch.is_autocast_enabled("cuda")
     dtype = torch.get_autocast_dtype("cuda") if autocasting else query.dtype
     with torch._C._DisableAutocast(), sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]):

@@ -36,7 +36,7 @@ class Generator(metaclass=_AnyGenerator):
 
 
 default = _CardGenerator()
-"""Apart from the host's, so `torch.cuda.manual_seed` seeds only what it would on a card."""
+"""The card's default generator. It is separate, so `torch.cuda.manual_seed` leaves the CPU's."""
 
 
 def draw(operator: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -94,7 +94,7 @@ class graph:
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
         try:
-            if error_type:  # let the first error speak
+            if error_type:  # don't hide the original error behind one from `capture_end`
                 self.cuda_graph._abandon()
             else:
                 self.cuda_graph.capture_end()

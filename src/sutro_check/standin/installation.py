@@ -40,7 +40,10 @@ def install(races: Races) -> None:
 
 
 def _follow_the_entrys_python() -> None:
-    """It can also run where the modes are off: in `backward`, in autograd's hooks, in a thread."""
+    """Keeps the stand-in active in `backward`, in autograd's hooks and in new threads.
+
+    torch's modes are otherwise off there, and the entry's Python can run in all three.
+    """
     engine = torch.autograd.graph._engine_run_backward
     vars(torch.autograd)["_engine_run_backward"] = _within(engine, observed)
 

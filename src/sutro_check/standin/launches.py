@@ -27,7 +27,7 @@ _SHORT_FLOATS = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def warm() -> None:
-    """Triton remembers the hash of its own files, and the version of its assembler."""
+    """Fills Triton's caches of its own files' hash and its assembler's version, which are slow."""
     triton_key()
     importlib.import_module("triton.experimental.gluon.nvidia.hopper")  # as the first launch does
     make_backend(_TARGET).hash()
@@ -39,7 +39,7 @@ def install(races: Races) -> None:
     run, load, bench = JITFunction.run, CompiledKernel._init_handles, Autotuner._bench
 
     def run_unobserved(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        with torch._C.DisableTorchFunction():  # or Triton's calls of data_ptr pass for the entry's
+        with torch._C.DisableTorchFunction():  # so that Triton's data_ptr calls expose no storage
             return run(self, *arguments, **keywords)
 
     def load_ptx(self: Any) -> None:
@@ -58,7 +58,7 @@ def install(races: Races) -> None:
 
     JITFunction.run, CompiledKernel._init_handles = run_unobserved, load_ptx
     Autotuner._bench = bench_first
-    # A stored choice would later pass for a measured one on a real A100.
+    # Don't cache the choice on disk: a real A100 would later take it for a measured one.
     Autotuner.check_disk_cache = lambda self, key, configs, bench_fn: bench_fn()
 
 
@@ -107,7 +107,7 @@ class _Driver:
 
 
 class _Launcher:
-    """Triton makes one for each compiled kernel."""
+    """Launches one compiled kernel in the emulator. Triton makes one for each kernel."""
 
     def __init__(self, races: Races, source: Any, metadata: Any) -> None:
         self._races, self._metadata = races, metadata

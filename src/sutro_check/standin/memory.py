@@ -35,7 +35,7 @@ class _Call(threading.local):
 
     arguments: Iterable[Any] = ()
     place: Place | None = None
-    """Where it was told to put its result, if it was."""
+    """The place that its `device` or `pin_memory` argument asks for, if any."""
     compiled: bool = False
     """Whether it was called from a function given to `torch.compile`."""
 
@@ -60,9 +60,10 @@ def as_bytes(storage: UntypedStorage) -> Tensor:
 
 
 def fill_as_new(storage: UntypedStorage, dtype: torch.dtype) -> None:
-    """New memory holds ones, the same in every run.
+    """Fills newly allocated memory with ones, so that every run finds the same values.
 
-    Zeros would hide a sum that is never cleared. NaN or -1 would upset a harmless warm-up on it.
+    Zeros would hide an accumulator that is never cleared. NaN or -1 could break a warm-up that
+    harmlessly runs on uninitialised inputs.
     """
     torch.empty(0, dtype=dtype, device="cpu").set_(storage).fill_(1)
 
@@ -79,7 +80,7 @@ def tensors_in(values: Iterable[Any]) -> list[Tensor]:
 
 @contextlib.contextmanager
 def placing(place: Place) -> Iterator[None]:
-    """New tensors go there, wherever the operands are."""
+    """Within this context, new tensors are put in `place`, wherever the operands are."""
     before, call.place = call.place, place
     try:
         yield

@@ -1,4 +1,4 @@
-"""What this process has done that a card might do with other bits."""
+"""The caveats: things that this process has done for which a card might give other bits."""
 
 _noted: dict[str, None] = {}
 
@@ -8,5 +8,5 @@ def note(caveat: str) -> None:
 
 
 def caveats() -> list[str]:
-    """Noun phrases, in order of first occurrence. With none, a card gives the same bits."""
+    """The caveats as noun phrases, oldest first. If there are none, a card gives the same bits."""
     return list(_noted)

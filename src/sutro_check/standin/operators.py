@@ -26,7 +26,7 @@ _NO_CPU_KERNEL = re.compile(
 class Operators(TorchDispatchMode):  # type: ignore[no-untyped-call]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping it means importing it, which takes seconds
+        return False  # with True, torch would import Dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         schema, keywords = schema_of(func), kwargs or {}
@@ -41,7 +41,7 @@ class Operators(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def _run_custom(
         self, schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any]
     ) -> Any:
-        """The entry's own operator is Python, which runs at once, even in a capture."""
+        """Runs a `torch.library` operator. Its Python body runs at once, even during a capture."""
         with torch._C.DisableTorchFunction():
             card = any(map(on_card, tensors_in((*arguments, *keywords.values()))))
         keys = DispatchKeySet(DispatchKey.CUDA if card else DispatchKey.CPU)
@@ -74,7 +74,7 @@ def _place(schema: Schema, operands: Sequence[Tensor]) -> Place:
 def _require_one_device(
     schema: Schema, arguments: Sequence[Any], keywords: Mapping[str, Any], operands: list[Tensor]
 ) -> None:
-    """Most operators take nothing from the host but scalars."""
+    """Raises torch's error for mixed devices. Most operators accept only scalars from the host."""
     if all(map(on_card, operands)) or schema.name == "copy_" or memory.call.place:
         return
     bound = schema.bind(arguments, keywords)

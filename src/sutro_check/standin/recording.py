@@ -19,7 +19,7 @@ from sutro_check.standin import memory
 from sutro_check.standin.refusals import refusal
 
 _MOST_MISSES = 3
-"""After so many replays in a row that all had work to do, stop looking for ones that have none."""
+"""After this many replays in a row could not be skipped, `replay` stops trying to skip them."""
 
 
 @dataclass(eq=False)
@@ -83,7 +83,7 @@ class Recording:
         self._latest = b"", b""
 
     def made(self, tensor: Tensor, written: bool) -> None:
-        """Tell of a tensor that was allocated during the capture, and whether a node fills it."""
+        """Registers a tensor allocated during the capture. `written` is whether a node fills it."""
         self._slots[tensor.untyped_storage()] = slot = _Slot(None, carried=not written)
         self._made.append(slot)
 
@@ -103,7 +103,10 @@ class Recording:
             self._misses = _MOST_MISSES
 
     def finish(self) -> None:
-        """Keep the storages that the entry still holds. A result is zeros until a replay."""
+        """Ends the capture, and keeps the storages that the entry still holds.
+
+        Results among them are zeros until the first replay.
+        """
         with memory.plain_torch():
             for storage, slot in self._slots.items():
                 slot.storage = storage
@@ -117,7 +120,10 @@ class Recording:
                 node.arguments = _replace(node.arguments, _View, _tensor_if_kept)
 
     def replay(self) -> None:
-        """Skip a replay that provably changes nothing: entries replay often to warm a card up."""
+        """Runs the graph, unless hashes of its memory show that it would change nothing.
+
+        Entries often replay a graph many times, only to warm a card up.
+        """
         with memory.plain_torch():
             if self._misses >= _MOST_MISSES:
                 self._run()

@@ -1,4 +1,4 @@
-"""Tells what the stand-in can't run from what the entry got wrong. This imports no torch."""
+"""Distinguishes the stand-in's own limits from an entry's errors. This imports no torch."""
 
 import os
 import re
@@ -31,7 +31,10 @@ class CannotEmulateError(NotCheckedError):
 
 
 def refusal(what: str) -> CannotEmulateError:
-    """The error to raise. It is also remembered, because the entry may catch it."""
+    """Returns the error for something that the stand-in can't run.
+
+    It is also remembered, because the entry may catch it.
+    """
     _refused.append(f"the stand-in for CUDA can't run {what}")
     note(f"what the entry does in place of {what}")
     return CannotEmulateError(_refused[-1])

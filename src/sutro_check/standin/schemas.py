@@ -19,13 +19,13 @@ class Schema:
     operator: Any
     name: str
     kernel: Callable[..., Any]
-    """Computes it for tensors on the card."""
+    """The function that computes the operator on the card's tensors."""
     custom: bool
-    """It was made with `torch.library`."""
+    """Whether it was defined with `torch.library`."""
     composite: bool
-    """It is only a call of other operators."""
+    """Whether it has no kernel of its own, and only calls other operators."""
     view: bool
-    """It touches no element."""
+    """Whether it reads and writes no tensor data."""
     allocator: bool
     random: bool
     parameters: tuple[str, ...]

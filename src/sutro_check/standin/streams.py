@@ -11,7 +11,7 @@ from sutro_check.standin.memory import CUDA
 from sutro_check.standin.recording import Recording
 
 clock_s: Callable[[], float] = time.perf_counter
-"""What events read. Their times are the CPU's, and mean nothing about a card."""
+"""The clock that events read. Its times are the CPU's, and mean nothing about a card."""
 
 
 @dataclass(eq=False)
@@ -23,7 +23,7 @@ class Capture:
     seen: dict["Stream", dict["Stream", int]] = field(default_factory=dict)
     """For each stream that takes part, how many nodes of each stream it has waited for."""
     broken_by: str | None = None
-    """As on a card, a breach spoils the capture even if the entry catches the error."""
+    """The first forbidden operation. As on a card, it fails the capture even if it is caught."""
     latest_breach: RuntimeError | None = None
 
     def breach(self, what: str) -> RuntimeError:

@@ -99,7 +99,7 @@ def check_seeds(manifest: Manifest) -> None:
 
 
 def with_values(content: bytes, values: Mapping[str, object]) -> bytes:
-    """A valid manifest with other values for top-level keys that it has, and the rest as typed."""
+    """Changes some top-level values in a valid manifest, and keeps its layout and comments."""
     import tomlkit  # only `new` needs it
 
     document = tomlkit.parse(content.decode("utf-8-sig"))
@@ -155,7 +155,10 @@ def _is_plain(value: object) -> bool:
 
 
 def _explained(problem: str, table: dict[str, Any]) -> str:
-    """A key typed at the end of a file lands in the last table, which is easy to overlook."""
+    """Rewords a validation error, and points out a top-level key that is under `[params]`.
+
+    A key typed at the end of a TOML file lands in the last table, which is easy to overlook.
+    """
     problem = problem.replace("`$.", "`")
     for key in _KEYS:
         if f"field `{key}`" in problem and isinstance(p := table.get("params"), dict) and key in p:

@@ -70,7 +70,10 @@ def install(files: Mapping[str, bytes], target: Path) -> None:
 
 
 def _parse(content: bytes) -> Iterator[tuple[int, Requirement]]:
-    """Each line that applies in CI, with its number. Options, paths and URLs could run code."""
+    """Each requirement that applies in CI, with its line number.
+
+    Options, paths and URLs are refused, because installing them could run code.
+    """
     for number, line in enumerate(content.decode("utf-8-sig", errors="replace").splitlines(), 1):
         if not (text := line.partition("#")[0].strip()):
             continue

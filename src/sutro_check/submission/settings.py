@@ -38,7 +38,7 @@ def variants(submission: Submission, assignments: Sequence[str]) -> dict[str, Su
 
 
 def _parsed(assignment: str) -> tuple[str, list[Any]]:
-    """Values are written as in TOML, with commas between them. A plain word needs no quotes."""
+    """Parses NAME=VALUE,VALUE. Values are written as in TOML, but a plain word needs no quotes."""
     name, _, text = (part.strip() for part in assignment.partition("="))
     try:
         values = tomllib.loads(f"values = [{text}]")["values"]

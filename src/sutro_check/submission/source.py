@@ -45,7 +45,7 @@ def read(folder: Path) -> dict[str, bytes]:
 
 
 def hashes(files: Mapping[str, bytes]) -> dict[str, str]:
-    """Line ends don't count in text, which as for git is any file without a zero byte."""
+    """Each file's SHA-256. CRLF counts as LF in text: as in git, any file with no zero byte."""
     return {
         name: hashlib.sha256(data if b"\0" in data else data.replace(b"\r\n", b"\n")).hexdigest()
         for name, data in files.items()
@@ -111,9 +111,9 @@ def _is_left_out_folder(path: Path, top: Path) -> bool:
 
 
 def _ignored_by_git(folder: Path) -> set[Path]:
-    """Files that a commit would leave behind. A tracked file is never one, whatever its name.
+    """The untracked files that git ignores. A tracked file is never one, whatever its name.
 
-    So a clone, and an archive of it without git, hold the same source as the author's folder.
+    Leaving them out gives a clone, or an archive of it, the same source as the author's folder.
     """
     names = _git(folder, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
     ignored = {folder / name for name in names}

@@ -70,7 +70,7 @@ def use_easy_sets(patch: pytest.MonkeyPatch, missing: Collection[str] = ()) -> N
 def use_easy_sets_in_commands(
     patch: pytest.MonkeyPatch, scratch: Path, missing: Collection[str] = ()
 ) -> None:
-    """For each command that this process starts. Call it after `install_in_the_gate`."""
+    """Applies `use_easy_sets` in child commands too. Call it after `install_in_the_gate`."""
     with (scratch / "sitecustomize.py").open("a") as file:
         file.write(
             "import sys\n"
@@ -104,7 +104,7 @@ class Evidence:
     place: str = "evidence/official"
 
     def add(self, ms: float = 10, edit: Callable[[Any], object] = bool) -> Path:
-        """`edit` may change the file's JSON in place."""
+        """Writes the next record, and returns its path. `edit` may change its JSON in place."""
         timed, taken = calls(ms), energy_windows(ms)
         earlier = len([*self.folder.glob("**/*.json")])  # no two real runs have the same calls
         timed[-1] = msgspec.structs.replace(timed[-1], correct=9_000 + earlier)

@@ -83,7 +83,7 @@ class _Pool:
             self.arrays.append(found)
 
     def any(self) -> Any:
-        """Mostly a recent array, with at least one axis."""
+        """A random array of the pool, with at least one axis. Recent ones are more likely."""
         x = self.random.choice(self.arrays + self.arrays[-2:] * 2)
         return x if x.ndim else x[np.newaxis]
 
@@ -97,7 +97,7 @@ class _Pool:
         return np.random.default_rng(self.random.getrandbits(16)).choice(AWKWARD[:6], shape)
 
     def fitted(self, x: Any, shape: tuple[int, ...]) -> Any:
-        """Some of an array's words, in that shape."""
+        """`x` cut, repeated or broadcast to `shape`."""
         x = x[(np.newaxis,) * (len(shape) - x.ndim) + (...,) + (0,) * (x.ndim - len(shape))]
         for axis, length in enumerate(shape):
             if x.shape[axis] > length:
@@ -171,7 +171,7 @@ def _choice(pool: _Pool) -> Any:
 
 @_move
 def _extreme(pool: _Pool) -> Any:
-    """Adding 0.0 hides which of two zeros won, as that differs between processors."""
+    """A maximum, minimum or argmin. Adding 0.0 hides a zero's sign, which differs between CPUs."""
     x, other = pool.any(), pool.random.choice([np.maximum, np.minimum])
     found = [other(x, pool.like(x.shape)), x.max(pool.axis(x)), x.min()]
     found.append(x.argmin(pool.axis(x)).astype(np.float32))

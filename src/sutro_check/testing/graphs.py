@@ -1,4 +1,4 @@
-"""Run a GPU task in a CUDA graph, for the tests that need a card. Only that imports torch."""
+"""Runs a GPU task in a CUDA graph, for tests that need a card. torch is imported on first use."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ class Captured:
         self.graph = Graph(work, copies)
 
     def __call__(self, inputs: Sequence[Array]) -> Outputs:
-        """Replay on other inputs. The outputs are spoilt first, so that nothing old can pass."""
+        """Replays on other inputs. The outputs are overwritten first, so stale ones can't pass."""
         for tensor in named(self.graph.returned).values():
             tensor.fill_(-1)
         for tensor, array in zip(self._inputs, inputs, strict=True):

@@ -33,8 +33,10 @@ _Loops = dict[str, range]
 def listings(
     zeroed: float = 1.0, strays: float = 0.0, bitwise: bool = True
 ) -> st.SearchStrategy[SerialListing]:
-    """Each region is first written whole with chance `zeroed`, and each operand is free to leave
-    its region with chance `strays`. With the defaults, every listing is valid.
+    """Random serialized listings. With the defaults, every one is valid.
+
+    `zeroed` is the chance that a region is first written whole, and `strays` the chance that an
+    operand goes outside its region.
     """
     # From one seed: drawing each operand would take most of a test's time.
     return st.integers(0, 2**32 - 1).map(

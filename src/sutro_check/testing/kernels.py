@@ -1,4 +1,4 @@
-"""What the tests of several kernels share: inputs, and the sabotage for their controls."""
+"""What the tests of several kernels share: inputs, and deliberate bugs that they must catch."""
 
 import re
 from collections.abc import Callable

@@ -25,7 +25,7 @@ class Word(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """An instruction. Its words and their starts are its sources, and then its destination."""
+    """One instruction. `words` and `starts` list its sources, and then its destination."""
 
     processor: Tile
     op: str
@@ -35,7 +35,7 @@ class Instruction(NamedTuple):
 
 
 def by_hand(*instructions: Instruction) -> Listing:
-    """Words are numbered as they first appear."""
+    """A listing of these instructions. Words are numbered in order of first appearance."""
     numbers: dict[Word, int] = {}
     operands, starts = np.zeros((2, len(instructions), SLOTS), np.uint32)
     for n, each in enumerate(instructions):
@@ -57,8 +57,9 @@ def by_hand(*instructions: Instruction) -> Listing:
 
 @np.errstate(all="ignore")
 def crowded(seed: int, length: int = 40) -> tuple[ParallelProgram, Uint32s, Outputs]:
-    """Nine processors contend for a few words. With a tape, and what running the instructions
-    one by one, as written, makes of it.
+    """A random program in which nine processors contend for a few words.
+
+    Also returns an input tape, and the outputs of running the instructions one by one in order.
     """
     chance, p = random.Random(seed), ParallelBuilder()
     tape = corner_tape(COLUMNS + 3)

@@ -38,7 +38,7 @@ def inputs(draw: st.DrawFn, tier: Tier) -> Inputs:
 
 @st.composite
 def start_weights(draw: st.DrawFn, mlp: Mlp, pixels: int) -> Weights:
-    """The seeded start, each array perhaps bent toward a corner."""
+    """The seeded start weights, with some arrays replaced by corner cases."""
     generator = draw(_generators)
 
     def bent(array: Floats) -> Floats:

@@ -95,7 +95,8 @@ def _contests(entries: list[Result], target: int) -> dict[_Contest, list[_Line]]
 def _costs(entry: Result, target: int) -> Iterator[tuple[_Contest, _Line]]:
     if (grid := entry.grid) and facts.holds(entry, "grid", target):
         accuracy = facts.earned(entry, "grid", spread=False)
-        refused = grid.upstream_refusal and grid.form == "serialized"  # parallel ones all are
+        # Upstream's scorer refuses every parallel program, so that needs no note.
+        refused = grid.upstream_refusal and grid.form == "serialized"
         note = _note(entry, f"the scorer {facts.upstream_scorer(grid)}" if refused else "")
         yield _grid_contest(grid), _Line(entry.name, accuracy, grid.energy_fj, grid.cycles, note)
     gpu = None if facts.why_gpu_is_unranked(entry) else entry.gpu
@@ -118,10 +119,13 @@ def _note(entry: Result, about_the_figure: str) -> str:
 
 
 def _add_records(contests: dict[_Contest, list[_Line]], tier: Tier, target: int) -> None:
-    """A record is shown under the highest target that it meets, and beside any entries below."""
+    """Adds the published figures that meet this target.
+
+    Each is shown under the highest target that it meets, and under lower ones that have entries.
+    """
     contested = bool(contests)
     for record in (record for record in RECORDS if record.tier == tier):
-        # Kinds of A100 differ by nearly 2×, so these stand beside measured figures, not among them.
+        # Kinds of A100 differ by nearly 2×, so published A100 figures get a table of their own.
         for contest, figure in ((_SERIALIZED, record.grid), (_PUBLISHED_A100, record.a100)):
             if not figure or figure.percent < target:
                 continue

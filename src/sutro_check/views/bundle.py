@@ -29,7 +29,7 @@ _PREDICTIONS = "predictions"
 
 
 def require_free(entry: Path, out: Path) -> None:
-    """An earlier report may be replaced, and nothing else."""
+    """Raises unless a report in `out` would overwrite nothing but an earlier report."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out takes a folder")
     if out.resolve().is_relative_to(entry.resolve() / chain.FOLDER):
@@ -98,7 +98,8 @@ def _present(out: Path) -> set[str]:
 def _earlier_report(entry: Path, out: Path) -> set[str]:
     if listed := report_files.listed(out):
         return {path.relative_to(out).as_posix() for path in listed}
-    # The first release wrote no list, and no file in upstream's formats, and never in an entry.
+    # Recognise a report of version 0.1, which had no list and no files in upstream's formats, and
+    # was never inside an entry.
     present, inside = _present(out), out.resolve().is_relative_to(entry.resolve())
     if inside or not {REPORT, RESULT} <= present:
         return set()
@@ -106,7 +107,7 @@ def _earlier_report(entry: Path, out: Path) -> set[str]:
 
 
 def _own(entry: Path, out: Path) -> set[str]:
-    """A program or a score that is the entry's source. A report beside it links to it as it is."""
+    """The program and score files in `out` that are the entry's source. A report keeps them."""
     if out.resolve() != entry.resolve():
         return set()
     return {*PROGRAM_FILES, SCORE} & _present(out) - _earlier_report(entry, out)

@@ -27,7 +27,7 @@ class Sheet:
 
 
 def sheet(result: Result) -> Sheet:
-    """For the energy track."""
+    """The sheet of an entry to the energy track."""
     accuracy = f"{result.accuracy} by {first_implementation(result)}, {margin(result)}"
     return Sheet(
         task(result),
@@ -52,12 +52,12 @@ def task(result: Result) -> str:
 
 
 def first_implementation(result: Result) -> Implementation:
-    """The one that made the frozen outputs, and whose rerun is `result.accuracy`."""
+    """The implementation that made the frozen outputs, and whose rerun is `result.accuracy`."""
     return next((name for name in IMPLEMENTATIONS if name in result.implementations), "reference")
 
 
 def accuracy_of(result: Result, implementation: Implementation) -> Accuracy | None:
-    """On the declared draws. One implementation's accuracy never stands in for another's."""
+    """This implementation's own accuracy on the declared draws, or None if it was not run."""
     findings = result.implementations.get(implementation)
     return findings.accuracy if findings else None
 
@@ -260,7 +260,7 @@ def chances(result: Result) -> Table:
 
 
 def chance_in_words(chance: Chance | None) -> str:
-    """An estimate from a sample is never certain."""
+    """Formats a chance. It never says 0% or 100%, because it is estimated from a sample."""
     if chance is None:
         return DASH
     if chance.low > 0.99 or chance.high < 0.01:

@@ -44,7 +44,7 @@ def show_judgement(result: Result) -> None:
 
 
 def show_measurement(own: Gpu, claim: Gpu | None = None) -> None:
-    """`claim` is what all of the entry's measurements on this kind of card now amount to."""
+    """Prints one measurement, and `claim`: all the entry's measurements on this kind of card."""
     out = console()
     out.print()
     print_table(out, (["Reading", "Value"], [[*row] for row in own.details.items()]))

@@ -24,7 +24,7 @@ def lines(text: str) -> list[str]:
 
 
 def quoted(text: str) -> str:
-    """A bar keeps a learner's words from starting a line, where CI would obey them."""
+    """Prefixes each line with a bar, so that CI can't take a learner's output for a command."""
     return "\n".join(f"  │ {line}" for line in lines(text))
 
 
@@ -42,7 +42,7 @@ def fenced(text: str) -> str:
 
 
 def table(content: Table) -> str:
-    """In Markdown, with every cell as text."""
+    """A Markdown table, with every cell escaped."""
     heading, rows = content
     ruled = (heading, ["---"] * len(heading), *rows)
     return "\n".join(f"| {' | '.join(map(markdown, row))} |" for row in ruled)

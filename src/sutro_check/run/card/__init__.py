@@ -10,7 +10,6 @@ import json
 import re
 import subprocess
 import sys
-from collections.abc import Callable
 
 from filelock import FileLock, Timeout
 
@@ -31,7 +30,7 @@ _WITHOUT_IT = "To go on without the card, set CUDA_VISIBLE_DEVICES to an empty s
 
 
 def why_no_card() -> str | None:
-    """Why this machine is not meant for GPU runs, in one line. A card that is broken gives None."""
+    """Why this machine has no card to use, in one line. None if it has one, even a broken one."""
     if reason := _found().absent:
         return reason
     if importlib.util.find_spec("torch") is None:
@@ -40,7 +39,7 @@ def why_no_card() -> str | None:
 
 
 def require_working(allowance: Allowance) -> None:
-    """Raise the host's fault, with its remedy, unless a learner can launch kernels on the card."""
+    """Checks that a learner can launch kernels on the card. If not, raises the cause and remedy."""
     if fault := _host_fault(allowance):
         raise UnavailableError(f"this machine's card can't be used. {fault}\n{_WITHOUT_IT}")
 
@@ -62,7 +61,7 @@ def _print_to_stderr(what: str, done: int, total: int) -> None:
 def exclusive(
     progress: Progress = _print_to_stderr,
 ) -> contextlib.AbstractContextManager[object]:
-    """Hold this while using the card: a second submission on it would spoil a measurement."""
+    """Locks the card, waiting if need be. A second entry on it would spoil a measurement."""
     if not can_write_in(folder := cache_folder()):
         raise UnavailableError(f"{folder} can't be written: set SUTRO_CACHE_DIR to another folder")
     name, uuid = identity()
@@ -88,7 +87,10 @@ def _found() -> driver.Found:
 
 @functools.cache
 def _host_fault(allowance: Allowance) -> str | None:
-    """The probe runs in a worker, so that it meets the environment and limits that entries do."""
+    """Why kernels can't run on the card, or None.
+
+    The probe runs in a worker, so that it has the same environment and limits as an entry.
+    """
     found = _found()
     if found.error:
         return (

@@ -14,7 +14,7 @@ _FIRST_DRIVER = {12: 525, 13: 580}
 
 
 def first_fault(learner: Learner, driver_cuda: int) -> str | None:
-    """A worker task. It returns the error on one line and the remedy on the next."""
+    """Runs in a worker. Returns the first error, with its remedy on the next line, or None."""
     try:
         import torch
     except Exception as error:
@@ -60,7 +60,7 @@ def _cuda_remedy(torch_cuda: str, driver_cuda: int) -> str:
 
 
 def _triton_remedy(error: Exception) -> str:
-    """Triton compiles a small C module, its launcher, against Python and libcuda."""
+    """The likely fix for a failed launch. Triton builds a C launcher against Python and libcuda."""
     if isinstance(error, ModuleNotFoundError):
         return _REINSTALL
     compilers = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]

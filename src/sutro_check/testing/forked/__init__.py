@@ -25,7 +25,10 @@ def on_the_standin(test: Callable[..., None], races: standin.Races = "ignore") -
 
 
 def on_both(test: Callable[..., None]) -> Any:
-    """The test runs on the stand-in and on a card, which shows that it asks what CUDA does."""
+    """Runs the test on the stand-in and on a card.
+
+    The card confirms that it expects what CUDA does.
+    """
 
     @functools.wraps(test)
     def forked(where: str, **arguments: Any) -> None:

@@ -1,1 +1,1 @@
-"""A card that is not there: a board behind NVML's C interface, and CUDA graphs of CPU tensors."""
+"""A simulated GPU: a power model behind NVML's C interface, and CUDA graphs of CPU tensors."""

@@ -23,12 +23,12 @@ _STEP_S, _READING_W = 0.1, 25
 
 @dataclass
 class SimulatedBoard:
-    """By default, the H32 report's card under the report's kernel."""
+    """A card's power and faults. The defaults are the H32 report's A100 running its kernel."""
 
     name: str = A100
     idle_w: float = 60
     task_w: float = 25
-    """Above idle."""
+    """The power that a task draws above idle."""
     sensor_j_per_teraop: float = 8.5
     sensor_teraops_per_s: float = 19
     drift_w: Callable[[float], float] = lambda _: 0
@@ -67,7 +67,10 @@ class SimulatedBoard:
         return self.now_s
 
     def sleep(self, seconds: float, load_w: float = 0) -> None:
-        """The counter and the power reading change only at whole steps."""
+        """Advances the clock under a load.
+
+        The counter and the power reading update every 100 ms.
+        """
         end_s = self.now_s + seconds
         base_w = self.idle_w + load_w + (self.queued_w if self.stopped else self.unstopped_w)
         while self.now_s < end_s:

@@ -32,7 +32,10 @@ class _TimedGraph(graphs.CUDAGraph):
     _latest: tuple[float, int, float] = (-1, 0, 0)
 
     def replay(self) -> None:
-        """After two in a row, further replays only take the time of the second."""
+        """Replays the graph.
+
+        From the third in a row, it only advances the clock as the second did.
+        """
         ended_s, in_a_row, took_s = self._latest
         in_a_row = in_a_row + 1 if ended_s == _clock.now_s else 1
         if in_a_row > 2:

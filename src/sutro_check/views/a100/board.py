@@ -57,7 +57,7 @@ def sections(passed: Sequence[Result]) -> Iterator[tuple[str, Table]]:
 
 
 def _by_card(entry: Result) -> dict[str, list[TimedRun]]:
-    """On the card that is here, runs timed here take the place of stored ones."""
+    """The entry's countable runs, by card. Runs timed here replace stored ones on the same card."""
     runs = facts.countable(entry.a100) if entry.a100 else []
     here = {run.card for run in runs if run.origin == "here"}
     by_card = defaultdict(list)

@@ -49,7 +49,10 @@ def render(result: Result, sample: Sample | None, method: str) -> str:
 
 
 def row(result: Result, folder: str, report_link: str) -> str:
-    """Only official runs fill in the figures. The author adds their name and a description."""
+    """The entry's row for upstream's table, with figures from official runs only.
+
+    The author adds their name and a description.
+    """
     if not (found := result.a100):
         return ""
     runs = facts.headline([run for run in facts.countable(found) if run.origin == "official"])
