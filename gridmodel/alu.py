@@ -7,7 +7,7 @@ from sutro_check.gridmodel.machine import NAN, OPCODES, PREDICATES
 
 _COPY, _SELECT = OPCODES["copy"], OPCODES["select"]
 _ADD, _SUB, _MUL, _DIV = (OPCODES[op] for op in ("add", "sub", "mul", "div"))
-_AND, _OR, _XOR, _NOT = (OPCODES[op] for op in ("and", "or", "xor", "not"))
+_AND, _OR, _XOR, _NOT, _ABS = (OPCODES[op] for op in ("and", "or", "xor", "not", "abs"))
 _LT, _LE, _GT, _GE, _EQ, _NE = (OPCODES[predicate] for predicate in PREDICATES)
 
 
@@ -59,4 +59,8 @@ def _bitwise(op: int, left: np.uint32, right: np.uint32) -> np.uint32:
         return left | right
     if op == _XOR:
         return left ^ right
-    return ~left if op == _NOT else left & np.uint32(0x7FFF_FFFF)
+    if op == _NOT:
+        return ~left
+    if op == _ABS:
+        return left & np.uint32(0x7FFF_FFFF)
+    raise NotImplementedError("alu.result has no branch for one of the program's operations")

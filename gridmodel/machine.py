@@ -85,8 +85,6 @@ class Op:
     """From the sources to the destination, all as NumPy uint32. None where more than the sources
     decide it: a literal, a tape, a predicate."""
     writes: bool = True
-    upstream: bool = True
-    """Whether upstream's scorer knows the instruction."""
 
 
 def compare(predicate: str, left: Any, right: Any) -> Any:
@@ -98,12 +96,12 @@ def _select(flag: Any, yes: Any, no: Any) -> Any:
     return np.where(flag != 0, yes, no)[()]
 
 
-def _fp32(function: Callable[[Any, Any], Any]) -> Op:
-    def result(left: Any, right: Any) -> Any:
-        value = function(left.view(np.float32), right.view(np.float32))
+def _fp32(function: Callable[..., Any], sources: int = 2) -> Op:
+    def result(*words: Any) -> Any:
+        value = function(*(word.view(np.float32) for word in words))
         return _select(np.isnan(value), np.uint32(NAN), value.view(np.uint32))
 
-    return Op(2, result)
+    return Op(sources, result)
 
 
 OPS = {
@@ -117,12 +115,15 @@ OPS = {
     "div": _fp32(operator.truediv),
     "cmp": Op(2),
     "select": Op(3, _select),
-    "and": Op(2, operator.and_, upstream=False),
-    "or": Op(2, operator.or_, upstream=False),
-    "xor": Op(2, operator.xor, upstream=False),
-    "not": Op(1, operator.invert, upstream=False),
-    "abs": Op(1, lambda word: word & np.uint32(0x7FFF_FFFF), upstream=False),
+    "and": Op(2, operator.and_),
+    "or": Op(2, operator.or_),
+    "xor": Op(2, operator.xor),
+    "not": Op(1, operator.invert),
+    "abs": Op(1, lambda word: word & np.uint32(0x7FFF_FFFF)),
 }
+
+UPSTREAM_OPS = ("set", "recv", "send", "copy", "add", "sub", "mul", "div", "cmp", "select")
+"""The operations that upstream's scorer knows. None of them can tell one NaN from another."""
 
 _BY_OPCODE = (
     *("set", "recv", "send", "copy", "add", "sub", "mul", "div", "cmp", "select"),

@@ -41,7 +41,7 @@ def acceptable(program: SerialProgram) -> SerialProgram:
 
 def mended(table: ProgramTable) -> ProgramTable:
     """What `acceptable` does, for a caller who has the table of a valid program."""
-    if upstream.first_bit_operation(table) is not None:
+    if upstream.first_unknown_operation(table) is not None:
         return table
     for mend in (_without_empty_regions, _with_every_key, _with_lt_and_eq):
         if listing := mend(table):

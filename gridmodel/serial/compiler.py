@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 
-from sutro_check.gridmodel.machine import NAN
+from sutro_check.gridmodel.machine import NAN, OPS, UPSTREAM_OPS
 from sutro_check.gridmodel.serial.nodes import Instruction
 from sutro_check.gridmodel.serial.sweeps import extent
 from sutro_check.gridmodel.serial.table import DST, ProgramTable
@@ -16,6 +16,7 @@ _FLOAT, _WORD, _INDEX = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _BITWISE = {"and": "and_", "or": "or_", "xor": "xor", "not": "not_"}
 _ORDERED = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
+_MAGNITUDE, _INFINITY = 0x7FFF_FFFF, 0x7F80_0000
 _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, ctypes.c_int64, ctypes.c_int64)
 _LLVM = threading.Lock()
 
@@ -67,8 +68,9 @@ class _Emitter:
             argument.add_attribute("noalias")
         self.memory, self.tape, self.output, self.heads, passes, first, end = function.args
         self.b = b = ir.IRBuilder(function.append_basic_block())
-        # Only these can tell one NaN from another. Without them, any NaN will do.
-        self.exact_nans = any(table.counts[op] for op in _BITWISE)
+        # Upstream's operations can't observe a NaN's sign or payload. A program that has no others
+        # skips replacing each NaN result by `NAN`.
+        self.exact_nans = any(table.counts[op] for op in OPS if op not in UPSTREAM_OPS)
 
         span = self.scopes[scope].first, self.scopes[scope].end
         inside = table.operands.where(slice(*np.searchsorted(table.operands.instructions, span)))
@@ -156,11 +158,7 @@ class _Emitter:
     def _result(self, node: Instruction, floats: list[Any]) -> Any:
         b, op = self.b, node.op
         if op in _ARITHMETIC:
-            value = getattr(b, _ARITHMETIC[op])(*floats)
-            if not self.exact_nans:
-                return value
-            is_nan = b.fcmp_unordered("uno", value, value)
-            return b.select(is_nan, _WORD(NAN), b.bitcast(value, _WORD))
+            return self._word(getattr(b, _ARITHMETIC[op])(*floats))
         if op == "cmp":
             if node.predicate == "ne":
                 return b.zext(b.fcmp_unordered("!=", *floats), _WORD)
@@ -169,9 +167,25 @@ class _Emitter:
             return _WORD(node.imm)
         if op == "recv":
             return b.load(self._advance(self.tape, 0))
+        if op in ("copy", "send"):
+            return floats[0]
         words = [b.bitcast(value, _WORD) for value in floats]
         if op == "select":
             return b.select(b.icmp_unsigned("!=", words[0], _WORD(0)), *floats[1:])
         if op == "abs":
-            return b.and_(words[0], _WORD(0x7FFF_FFFF))
-        return getattr(b, _BITWISE[op])(*words) if op in _BITWISE else floats[0]
+            return b.and_(words[0], _WORD(_MAGNITUDE))
+        if op in _BITWISE:
+            return getattr(b, _BITWISE[op])(*words)
+        raise NotImplementedError(f"the compiler of hot loops has no branch for `{op}`")
+
+    def _word(self, value: Any) -> Any:
+        """A float result as it is stored.
+
+        The test for NaN is on integers. LLVM may drop a test on floats, as it takes any NaN for any
+        other.
+        """
+        if not self.exact_nans:
+            return value
+        b, word = self.b, self.b.bitcast(value, _WORD)
+        is_nan = b.icmp_unsigned(">", b.and_(word, _WORD(_MAGNITUDE)), _WORD(_INFINITY))
+        return b.select(is_nan, _WORD(NAN), word)

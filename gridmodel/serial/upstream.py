@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import UNSET, structs
 
 from sutro_check.base.arrays import Array
-from sutro_check.gridmodel.machine import OPS
+from sutro_check.gridmodel.machine import UPSTREAM_OPS
 from sutro_check.gridmodel.serial import nodes, proof
 from sutro_check.gridmodel.serial.nodes import Instruction, Loop, Node
 from sutro_check.gridmodel.serial.table import ProgramTable, tabulate
@@ -31,9 +31,9 @@ def refusal(table: ProgramTable) -> str | None:
 
 def _refusals(table: ProgramTable) -> Iterator[str]:
     listing = table.listing
-    if (number := first_bit_operation(table)) is not None:
+    if (number := first_unknown_operation(table)) is not None:
         op = table.outline.instructions[number].op
-        yield f"{table.place(number)}: it has no `{op}` instruction, nor any other bit operation"
+        yield f"{table.place(number)}: it has no `{op}` instruction"
     if not listing.regions:
         yield "it needs at least one region"
     for region in listing.regions:
@@ -57,10 +57,10 @@ def _refusals(table: ProgramTable) -> Iterator[str]:
         )
 
 
-def first_bit_operation(table: ProgramTable) -> int | None:
+def first_unknown_operation(table: ProgramTable) -> int | None:
     """The number of the first instruction that upstream lacks, even in a loop that never runs."""
     instructions = enumerate(table.outline.instructions)
-    return next((number for number, node in instructions if not OPS[node.op].upstream), None)
+    return next((number for number, node in instructions if node.op not in UPSTREAM_OPS), None)
 
 
 def is_complete(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """The executor's two paths and the tuner, against the literal interpreter."""
 
+import keyword
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -12,7 +13,7 @@ from sutro_check import gridmodel
 from sutro_check.base.arrays import assert_same_bits
 from sutro_check.data.draws import draw
 from sutro_check.gridmodel import Builder, Raw
-from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES
+from sutro_check.gridmodel.machine import NAN, OPS, PREDICATES, UPSTREAM_OPS
 from sutro_check.gridmodel.serial import executor, hot_loops
 from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.gridmodel.serial.literal import LiteralRun
@@ -88,24 +89,30 @@ def test_both_paths_give_the_literal_words_on_many_more_programs(listing):
     [(COMPILE_ALL, 2_000), (COMPILE_ALL, 0), (COMPILE_NONE, 0)],
     ids=["optimised", "compiled", "interpreted"],
 )
-def test_every_instruction_agrees_on_every_pair_of_corner_values(monkeypatch, hot, optimised):
+@pytest.mark.parametrize("name", [*(name for name, op in OPS.items() if op.result), *PREDICATES])
+def test_each_operation_agrees_on_corner_values_and_their_quotients(
+    monkeypatch, name, hot, optimised
+):
+    """A quotient can be a NaN that the processor made, whose sign differs between processors."""
     monkeypatch.setattr(hot_loops, "MAX_OPTIMISED_SIZE", optimised)
     p = Builder()
-    values, result = p.region("values", len(CORNERS)), p.region("result")
+    values, quotient, result = p.region("values", len(CORNERS)), p.region("q"), p.region("result")
     for word, bits in zip(values, CORNERS, strict=True):
         p.set(word, Raw(bits))
     for i, j in p.loops(len(values), len(values)):
-        operands = (values[i], values[j], values[2])
-        for name, op in OPS.items():
-            if op.result:
-                p.emit(name, result, operands[: op.sources])
-                p.send(result)
-        for predicate in PREDICATES:
-            p.send(p.cmp(result, values[i], values[j], predicate))
+        for first in (values[i], p.div(quotient, values[i], values[j])):
+            if name in PREDICATES:
+                p.cmp(result, first, values[j], name)
+            else:
+                method = getattr(p, f"{name}_" if keyword.iskeyword(name) else name)
+                method(result, *(first, values[j], values[2])[: OPS[name].sources])
+            p.send(result)
     program, tape = p.build(for_upstream=False), corner_tape(0)
-    assert_same_bits(
-        SerialExecutor(program.table, hot)(tape), LiteralRun(program.listing, tape).outputs
-    )
+    found = SerialExecutor(program.table, hot)(tape)["labels"]
+    wanted = LiteralRun(program.listing, tape).outputs["labels"]
+    if name in UPSTREAM_OPS:  # any NaN will do
+        found, wanted = found.view(np.float32), wanted.view(np.float32)
+    assert_same_bits({name: found}, {name: wanted}, ("executor", "literal"))
 
 
 @pytest.mark.fast

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from sutro_check.base.arrays import Uint32s
 from sutro_check.gridmodel.builder import Builder
 from sutro_check.gridmodel.instructions import bits_of
-from sutro_check.gridmodel.machine import OPS, PREDICATES, TILE_WORDS
+from sutro_check.gridmodel.machine import OPS, PREDICATES, TILE_WORDS, UPSTREAM_OPS
 from sutro_check.gridmodel.serial.nodes import (
     Instruction,
     Loop,
@@ -76,7 +76,7 @@ def matrix_sum(side: int) -> SerialProgram:
 class _Writer:
     def __init__(self, generator: random.Random, strays: float, bitwise: bool) -> None:
         self.random, self.strays = generator, strays
-        self.ops = [name for name, op in OPS.items() if bitwise or op.upstream]
+        self.ops = [name for name in OPS if bitwise or name in UPSTREAM_OPS]
         self.ops += ["cmp", "set", "recv", "send"]
         sizes = [generator.choice([1, 1, 2, 3, 5, 9]) for _ in range(generator.randint(1, 4))]
         self.regions = [Region(f"r{number}", words) for number, words in enumerate(sizes)]
