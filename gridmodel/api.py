@@ -20,7 +20,7 @@ DROPPED_KEY = "dropped_regions"
 """The key in a program's metadata under which `tune` lists the regions that it has dropped."""
 
 Executor: TypeAlias = Callable[[Uint32s], Outputs]
-"""From the input tape to "labels", which is the output tape, and each region's last words."""
+"""Runs a program on an input tape. Returns the output tape as "labels", and each region's words."""
 
 
 @runtime_checkable
@@ -108,7 +108,7 @@ def dropped_regions(program: Program) -> list[str]:
 
 
 def executor(program: Program, time_s: float = math.inf, runs: int = 2) -> Executor:
-    """Compiles once. The result may run in many threads at a time, and releases the GIL.
+    """Compiles a function that runs the program. It is thread-safe, and releases the GIL.
 
     `runs` is about how often it will be called: more runs repay compiling more of the program.
     A run that passes `time_s` raises `InputError`. A parallel program has no loops, so the limits

@@ -58,7 +58,7 @@ class Builder(Instructions[View]):
         return view
 
     def constant(self, value: Value) -> View:
-        """Set before all else, and placed ahead of the first region of more than one word.
+        """A word that holds `value`. The program sets it first, and places it before the arrays.
 
         Each is a region of its own, so that `tune` can place it by how often it is read.
         """

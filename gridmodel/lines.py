@@ -32,7 +32,7 @@ def fault(message: str) -> InputError:
 
 @cache
 def _is_tool(module: str) -> bool:
-    """The library's learners count as authors. Their helpers, such as `ordered.dot`, don't."""
+    """Whether to skip a module's frames. We skip the library's helpers, but not its learners."""
     match module.split("."):
         case ["sutro_check", "gridmodel", "learners", *_]:
             return False
@@ -45,5 +45,5 @@ def _is_tool(module: str) -> bool:
 
 @cache
 def _name(path: str, line: int) -> str:
-    """The folder is left out, so that a program says nothing of the machine that built it."""
+    """ "file:line". It has no folder, so a program says nothing of the machine that built it."""
     return f"{PurePath(path).name}:{line}"

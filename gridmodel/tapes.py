@@ -37,7 +37,7 @@ def tape(
 
 
 def require_tape(given: Uint32s, words: int) -> None:
-    """Executors rely on this: they check no bound as they run."""
+    """Checks a tape's type and length. Executors rely on this: they check no bound as they run."""
     if given.dtype != np.uint32 or given.shape != (words,):
         raise InputError(
             f"the program reads a flat tape of {words:,} uint32 words, and this one is "

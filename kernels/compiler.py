@@ -49,7 +49,7 @@ class Compiled:
         return Counter(re.sub(r"^@\S+ ", "", text).split()[0] for text in texts)
 
     def longest_loop(self) -> tuple[int, int]:
-        """Its first and last address."""
+        """The first and last address of the loop that spans the most code."""
         jumps = [
             (int(target[1], 16), address)
             for address, text in self.sass.items()
@@ -66,7 +66,7 @@ class Compiled:
 
 
 def compile_launch(plan: Plan, launch: Launch, architecture: int) -> Compiled:
-    """Go through Triton's own launch path, short of the launch, so the code is a card's code."""
+    """Compiles a launch by Triton's own launch path, with no launch, so the code is a card's."""
     pointers = {
         name: triton.MockTensor(getattr(tl, np.dtype(buffer.dtype).name))
         for name, buffer in {**plan.inputs, **plan.buffers}.items()
@@ -87,7 +87,7 @@ def compile_plan(plan: Plan, architecture: int) -> list[Compiled]:
 
 @dataclass(frozen=True)
 class _AbsentCard:
-    """As much of a Triton driver as compiling takes."""
+    """A fake Triton driver, with only the methods that compiling calls."""
 
     architecture: int
 

@@ -41,7 +41,7 @@ class Task:
         return {name: tensors[name] for name in self.plan.outputs}
 
     def _check(self, name: str, tensor: torch.Tensor) -> None:
-        """Kernels see bare pointers, so anything else would be read out of bounds."""
+        """Checks an input's type, shape and device. Kernels get bare pointers, and can't check."""
         blank = self.plan.inputs[name]
         wanted = f"torch.{np.dtype(blank.dtype)} {blank.shape} on {self._device}"
         found = f"{tensor.dtype} {tuple(tensor.shape)} on {tensor.device}"

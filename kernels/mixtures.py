@@ -15,7 +15,10 @@ _K_MEANS_ROUNDS = 4
 
 
 def principal_components(rows: Tensor, sample_rows: int, start: Tensor) -> Tensor:
-    """Project `(N, D)` rows on the leading directions of the first, found from a `start` basis."""
+    """Projects `(N, D)` rows on the principal directions of the first `sample_rows` of them.
+
+    The directions come from subspace iteration, which begins with the basis `start`.
+    """
     sample = rows[:sample_rows] - rows[:sample_rows].mean(0)
     scatter = sample.T @ sample
     scatter = scatter / scatter.diagonal().sum().clamp_min(1e-12)
@@ -59,7 +62,7 @@ def _k_means(rows: Tensor, labels: Tensor, count: int) -> Tensor:
 
 
 def _one_hot(groups: Tensor, count: int) -> Tensor:
-    """`(count, N)`. PyTorch's own checks its range on the host, which a graph can't capture."""
+    """`(count, N)` one-hot columns. PyTorch's own syncs with the host, so a graph can't hold it."""
     return (groups == torch.arange(count, device=groups.device)[:, None]).float()
 
 

@@ -16,7 +16,7 @@ from sutro_check.tiers import Tier
 WARP = 32
 INPUTS = ("train_images", "train_labels", "test_images")
 MAX_REGISTERS = 255
-"""For each thread, in a block of up to 8 warps."""
+"""The most registers that a thread can have, in a block of up to 8 warps."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Launch:
     fuse: bool = False
     """Whether the compiler may fuse a multiply with an add, which changes bits."""
     registers: int | None = None
-    """The most that a thread may have. By default ptxas keeps it low, so several blocks fit."""
+    """The most registers for a thread. By default ptxas uses few, so that several blocks fit."""
     stages: int = 1
     """Triton's `num_stages`: how deeply it pipelines the loads of a loop."""
 

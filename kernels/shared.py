@@ -66,7 +66,8 @@ def _load_vector(address, OFFSET: tl.constexpr, COUNT: tl.constexpr):
             False,
             1,
         )
-        # Three words cost less as four than as two and one, so the fourth must be written too.
+        # One four-word load is cheaper than loads of two words and one. So with COUNT 3 this reads
+        # a fourth word, which the kernel must have written.
         words = (a, b, c) if COUNT == 3 else (a, b, c, d)
     return words
 

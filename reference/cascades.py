@@ -38,16 +38,17 @@ def second_opinion(
 ) -> Ints:
     """The labels of `(Q, D)` queries, from the screen's `closeness` and each class's mixture.
 
-    The `doubted` queries are those whose runner-up is closest. Of these, each class has `rescored`
-    the closest contests that it is in, and the least cost wins. The screen's answer stands where
-    its own class was not rescored.
+    The `doubted` queries are those whose runner-up is closest. Each class's mixture then scores the
+    doubted queries that are closest for that class, as many as `rescored` has slots for. The class
+    of least cost wins. The screen's answer stands where its own class was not rescored.
     """
     classes = closeness.shape[1]
 
     def decide(rows: Floats) -> Ints:
         closeness, queries = rows[:, :classes].T, rows[:, classes:]
         rival = closeness < 1
-        # The screen's choice is in every contest over its query, so it ranks ahead of the rivals.
+        # A rival can win only if the screen's choice is rescored too. So that choice gets a higher
+        # key than any rival for the same query.
         keys = np.where(rival, closeness, (1 + _runner_up(closeness)) * 0.5)
 
         def rescore(forms: Floats, keys: Floats) -> Floats:

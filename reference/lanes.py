@@ -109,7 +109,7 @@ def keep_where_positive(out: Floats, gate: Floats) -> None:
 def matmul_into(out: Floats, left: Floats, right: Floats) -> None:
     """`out = left @ right`, ordered. `out` and `right` come from `padded`; `left` is any view.
 
-    The sizes of `out` and `right` rule, so `left` may have columns to spare.
+    `out` and `right` set the sizes, so `left` may have spare columns.
     """
     last = out.shape[0] - 1
     # Five rows at a time hide the latency of an add. Past the end, the last row is done again.

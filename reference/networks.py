@@ -56,7 +56,7 @@ class Network:
 
     @cached_property
     def terms(self) -> list[Term]:
-        """What training sums, and what a cost is a polynomial in."""
+        """The monomials: training sums each over the rows, and a cost is linear in them."""
         terms: list[Term] = [()]
         for k, parents in enumerate(self.parents):
             terms += [(k,), *((k, j) for j in (*parents, k))]
@@ -75,7 +75,10 @@ class Network:
 
         @cache
         def moment(i: int, j: int, given: Term) -> Number:
-            """The sum of products of what the given features leave unexplained of i and j <= i."""
+            """The sum over rows of the product of the residuals of features i and j <= i.
+
+            Each is regressed on the `given` features.
+            """
             if given:
                 last, rest = given[-1], given[:-1]
                 return moment(i, j, rest) - slopes(i, given)[-1] * moment(j, last, rest)

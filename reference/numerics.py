@@ -31,8 +31,8 @@ def nearest(x: Floats, unit: float = 1) -> Floats:
 def root(x: Floats, guess: Floats | float | None = None, steps: int = 3) -> Floats:
     """The square root, by `steps` of Newton's method.
 
-    With a positive `guess` that is all, at three instructions a step. Without one, it first scales
-    `x` to near 1, and is within 1 ulp for every float32, at about 130 instructions.
+    With a positive `guess` it takes just those steps, at three instructions each. Without one, it
+    first scales `x` to near 1, and is within 1 ulp for every float32, at about 130 instructions.
     """
     if guess is None:
         scaled, exponent = _reduced(x, 4, 0.5, 2, ALL_OCTAVES // 2)
@@ -115,7 +115,7 @@ def solve_lower(lower: Floats, right: Floats) -> Floats:
 
 
 def _strides(total: int) -> list[int]:
-    """Falling numbers such that taking each one that still fits makes any sum up to `total`."""
+    """Decreasing strides, from which a greedy choice makes any sum up to `total`."""
     return [(total + 1) // 2, *_strides(total // 2)] if total else []
 
 

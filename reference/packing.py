@@ -10,7 +10,7 @@ from sutro_check.reference.numerics import nearest
 
 RADIX, DIGITS_A_WORD = 64, 4
 _SHIFT = 1.5 * 2**23
-"""Beside this number, a float32 has no bits for a fraction."""
+"""Adding this rounds a small float32 to a whole number, since float32s of this size are 1 apart."""
 
 
 def whole(x: Number, less: int = 0) -> Number:
@@ -63,7 +63,7 @@ def unbundle(words: Sequence[Number], count: int) -> list[Number]:
 
 
 class Lanes(NamedTuple):
-    """Two polynomials for the price of one, if their arguments are whole numbers.
+    """Evaluates two polynomials at once, in one float32, if their arguments are whole numbers.
 
     The high lane's weights are multiples of `grain`, and so is its value. The low lane's are scaled
     to lie below that. It takes all the rounding error, and a value outside its span wraps around.

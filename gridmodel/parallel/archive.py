@@ -23,7 +23,11 @@ from sutro_check.gridmodel.parallel.listing import LAYOUT, Listing
 FORMAT = "sutro-parallel-spatial-v4/1"
 MAX_HEADER_BYTES = 2**20
 MAX_ENTRIES = 10_000
-"""zipfile reads every entry before it can be asked anything, so their marks are counted first."""
+"""The most files in an archive.
+
+zipfile parses the whole directory on opening, so `loads` first counts the signatures of directory
+records in the raw bytes.
+"""
 
 _HEADER = "header.json"
 _MEMBERS = (_HEADER, *(f"{name}.npy" for name in LAYOUT))
@@ -40,7 +44,7 @@ class _Header(_Version, forbid_unknown_fields=True):
 
 
 def dumps(listing: Listing) -> bytes:
-    """The file holds no date, and nothing else about the machine that wrote it."""
+    """The file's bytes. They hold no date, and nothing else about the machine that wrote them."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, body in zip(_MEMBERS, (_header(listing), *_bodies(listing)), strict=True):
@@ -60,7 +64,7 @@ def sha256(listing: Listing) -> str:
 
 
 def loads(content: bytes) -> Listing:
-    """Checks names, types and sizes. What they mean is checked when it becomes a program."""
+    """Parses a file, and checks names, types and sizes. `ParallelProgram` checks the rest."""
     if content.count(b"PK\x01\x02") > MAX_ENTRIES:
         raise InputError(
             f"this zip archive is no parallel program: it has over {MAX_ENTRIES:,} files"
@@ -108,7 +112,7 @@ def _bodies(listing: Listing) -> list[bytes]:
 def _open(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     if name not in archive.namelist():
         raise InputError(f"this zip archive is no parallel program: it has no {name}")
-    # Only for these two does zipfile bound what one read unpacks.
+    # With any other compression method, zipfile doesn't limit how much one read unpacks.
     if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError(f"{name} must be stored or deflated")
     return archive.open(name)
@@ -133,7 +137,7 @@ def _read_header(archive: zipfile.ZipFile) -> _Header:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    """Its type and size are checked before any of it is unpacked."""
+    """Reads one array. Its type and size are checked before any of it is unpacked."""
     with _open(archive, f"{name}.npy") as file:
         if np.lib.format.read_magic(file) != (1, 0):
             raise InputError(f"{name}.npy must be in version 1.0 of NumPy's format")

@@ -20,7 +20,10 @@ def assemble(
     regions: Mapping[str, Array],
     metadata: dict[str, Any],
 ) -> Listing:
-    """`homes` and `processors` are tile numbers. Words that nothing uses are left out."""
+    """Places and schedules the instructions. Words that nothing uses are left out.
+
+    `homes` is the number of each word's tile, and `processors` that of each instruction's.
+    """
     used = USES_SLOT.take(ops, axis=0)
     operands = np.array(operands, order="C")
     accessed = operands[used]
@@ -50,7 +53,7 @@ def _pairs(tiles: Ints) -> Array:
 
 
 def _hottest_nearest(homes: Ints, heat: Ints) -> Array:
-    """Each word's `(u, v)`. Every access pays for the cell's distance, so this is the cheapest."""
+    """Each word's `(u, v)`. A tile's most accessed words get its nearest cells, to save energy."""
     counts = np.bincount(homes, minlength=1)
     if counts.max() > TILE_WORDS:
         row, column = divmod(int(counts.argmax()), COLUMNS)

@@ -28,7 +28,7 @@ class Words:
     """An array of words, wherever they lie, indexed as NumPy does. Shape `()` is one word."""
 
     keys: Ints
-    """Each word's tile number, above `_NUMBER_BITS` bits of its own number."""
+    """For each word, `tile number << _NUMBER_BITS | word number`."""
     builder: "ParallelBuilder"
 
     @staticmethod
@@ -65,7 +65,7 @@ class Words:
 
 
 class ParallelBuilder(Instructions[Words]):
-    """The program means what it would if its instructions ran one by one, as written.
+    """Builds a parallel program whose results are as if its instructions ran in the order written.
 
     The current processors and an instruction's operands broadcast against each other, so one
     call can write thousands of instructions. They count as written in row-major order.
@@ -76,12 +76,15 @@ class ParallelBuilder(Instructions[Words]):
         self._homes: list[Ints] = []
         self._word_count = 0
         self._constants: dict[int, Ints] = {}
-        """By bits and tile: the key plus 1, or 0. Untouched zeros take no memory."""
+        """For each constant and tile: the word's key plus 1, or 0 if the tile has no copy yet.
+
+        Zeros that are never written take no memory.
+        """
         self._exposed: dict[str, Ints] = {}
         self._blocks: list[Array] = []
         """Instructions as rows of tile, opcode and the four slots."""
         self._singles: list[Any] = []
-        """The same, flat, since the last block: NumPy is slow at one instruction at a time."""
+        """Single instructions since the last block, in a flat list, as NumPy is slow at one row."""
         self._instruction_count = 0
 
     @contextmanager
@@ -106,7 +109,7 @@ class ParallelBuilder(Instructions[Words]):
         return self._allocate(_tiles(column, row), shape)
 
     def constant(self, value: Value) -> Words:
-        """Each tile sets its own copy, once."""
+        """A word that holds `value` in each current processor's tile. Each tile sets it once."""
         bits, tiles = bits_of(value), self._current()
         if bits not in self._constants:
             self._constants[bits] = np.zeros(ROWS * COLUMNS, np.int64)

@@ -1,7 +1,8 @@
-"""Moving words among processors in little more than the time of flight.
+"""Collective operations among processors: copies, broadcasts and sums.
 
-A remote write travels a link a cycle, twice as fast as a read, but holds its processor all the
-way. So these functions only write, and words that share a row use different processors as relays.
+A remote write travels one link a cycle, twice as fast as a read, but its processor is busy until it
+arrives. So these functions only write, and words that share a row use different processors as
+relays.
 """
 
 import numpy as np
@@ -15,13 +16,13 @@ _HOP_SHARE = 1 / 3
 
 
 def pushed(p: ParallelBuilder, words: Words, column: Ints | int, row: Ints | int) -> Words:
-    """Copies in those tiles, written by the processors that hold the words."""
+    """Copies the words to those tiles. The processors that hold them do the writing."""
     with p.beside(words):
         return p.copy(p.words_at(column, row), words)
 
 
 def passed_on(p: ParallelBuilder, words: Words, floors: Ints) -> Words:
-    """`(n, m)` words of one block of rows, copied to the same places in all: `(n, blocks, m)`.
+    """Copies `(n, m)` words from one block of rows to every block. Returns `(n, blocks, m)`.
 
     `floors` are the blocks' lowest rows, rising. Each block hands the words to the next, up and
     down, because a short write finds a gap in busy links sooner than a long one.
@@ -40,17 +41,17 @@ def passed_on(p: ParallelBuilder, words: Words, floors: Ints) -> Words:
 
 
 def broadcast(p: ParallelBuilder, words: Words) -> Words:
-    """Words of one column, copied to every column of their rows: `(*words.shape, COLUMNS)`.
+    """Copies words of one column to every column of their rows: `(*words.shape, COLUMNS)`.
 
-    Whoever has the word sends it a third of the way along the columns that it must serve, and the
-    receiver serves the rest. Words that share a row should start a few columns apart, so that they
-    have different relays.
+    A processor that has the word sends it a third of the way along the columns that it must serve,
+    and the receiver serves those from there on. Words that share a row should start a few columns
+    apart, so that they have different relays.
     """
     root = int(words.column.flat[0])
     copies = p.words_at(np.arange(COLUMNS), words.row[..., np.newaxis])
 
     def serve(columns: range) -> None:
-        """From the first of the columns, which has the word."""
+        """Copies the word from the first of the columns to the others."""
         if len(columns) > 1:
             hop = max(1, round(len(columns) * _HOP_SHARE))
             _relay(p, copies[..., columns[0]], copies[..., columns[hop]])
@@ -66,11 +67,12 @@ def broadcast(p: ParallelBuilder, words: Words) -> Words:
 
 
 def gather_sum(p: ParallelBuilder, words: Words, column: int, lane: int) -> Words:
-    """The sums over the last axis, whose words share a row, delivered to that column of the row.
+    """Sums over the last axis, whose words share a row. Each sum ends in `column` of its row.
 
-    Each side adds up by halves, on the way in. A half's adder is its member `lane` places from
-    the nearest, so give sums that share a row lanes that differ. The columns decide the order
-    of the terms.
+    The terms on each side of `column` are added as a binary tree, so their columns decide the order
+    of the additions. Each addition runs on the processor of its group's `lane`-th nearest term,
+    modulo the group's size. Give sums in one row different lanes, so that they use different
+    processors.
     """
     if not words.shape or not words.keys.size:
         raise InputError(f"gather_sum needs terms along a last axis, not shape {words.shape}")

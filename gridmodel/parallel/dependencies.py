@@ -14,7 +14,7 @@ from sutro_check.gridmodel.parallel.listing import DESTINATION, SLOTS, USES_SLOT
 
 
 def is_strict(listing: Listing, order: Uint32s) -> bool:
-    """`order` is the accesses by start cycle."""
+    """Whether the schedule obeys the strict reading. `order` is the accesses by start cycle."""
     ends = np.zeros(len(listing.ops), np.int64)
     for group in pricing.accesses(listing):  # an instruction's last access comes last
         ends[group.instructions] = listing.starts[group.instructions, group.slot] + group.cycles
@@ -32,7 +32,7 @@ def _is_strict(
     written: Ints,
     read: Ints,
 ) -> bool:
-    """`written` and `read` hold, for each word, when the last instruction to do so ends."""
+    """`written` and `read` hold when each word's latest writing and reading instructions end."""
     for access in order:
         n, first = access // SLOTS, access % SLOTS
         if first != (0 if USES_SLOT[ops[n], 0] else DESTINATION):

@@ -1,7 +1,8 @@
 """Running a checked program, access by access in the order of the schedule.
 
-That order is the program's meaning: accesses that overlap never conflict, and another processor
-may write a word between two reads of one instruction. So each processor latches its sources.
+That order defines the results, because accesses that overlap in time never conflict. Another
+processor may write a word between two accesses of one instruction, so each processor keeps the
+sources that it has read in *latches* until it writes the result.
 """
 
 import numpy as np
@@ -24,7 +25,10 @@ from sutro_check.gridmodel.tapes import require_tape
 _LATCH = 255
 """A step has this in place of an opcode if it only reads a source."""
 _STEP = np.dtype([("word", np.uint32), ("latch", np.uint32), ("op", np.uint8)])
-"""A `set` has its literal for a latch, and a `recv` or a `send` its place on the tape."""
+"""One access. `latch` indexes the sources that the processors hold.
+
+For a `set` it is the literal instead, and for a `recv` or a `send` the position on the tape.
+"""
 
 
 class ParallelExecutor:

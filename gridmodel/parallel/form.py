@@ -1,4 +1,4 @@
-"""The rules that need no clock: shapes, ranges, placement and tape counts.
+"""Checks that don't depend on the schedule: shapes, ranges, placement and tape counts.
 
 A listing that passes can't make the replay or the executor index outside an array.
 """
@@ -35,7 +35,7 @@ def check_form(listing: Listing) -> None:
 
 
 def check_layout(name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-    """Whether one of a listing's arrays may have that type and shape."""
+    """Raises `InputError` unless the listing's array of that name may have that type and shape."""
     wanted, row, most = LAYOUT[name]
     if dtype != wanted or not shape or shape[0] < 0 or shape[1:] != row:
         rows = " × ".join(map(str, ("n", *row)))

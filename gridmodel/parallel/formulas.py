@@ -29,14 +29,14 @@ def _operator(op: str, swapped: bool = False) -> Callable[..., Any]:
 
 @dataclass(eq=False)
 class Formula:
-    """A number that the program will compute. `words` says where it lies, once it has."""
+    """A number that the program will compute. `words` holds it once its instruction is emitted."""
 
     op: str = "input"
     sources: tuple[Any, ...] = ()
     words: Words | None = None
 
     def __post_init__(self) -> None:
-        """NumPy would compute in float64 with a wider scalar, and the grid has only float32."""
+        """Refuses wider scalars: NumPy would compute in float64, and the grid has only float32."""
         allowed = np.float32 if self.op in _ARITHMETIC else np.float32 | np.int64
         for source in self.sources:
             if isinstance(source, np.generic) and not isinstance(source, allowed):
@@ -79,11 +79,12 @@ def apply(
 
 
 def spread(p: ParallelBuilder, function: Function, *arrays: Iterable[Words], over: Tiles) -> Words:
-    """The same as `apply`, but sooner: the processors at offsets `over` share each one's work.
+    """Like `apply`, but faster: each processor shares its work with those at offsets `over`.
 
-    The longest chain of instructions goes first, and each instruction goes to the processor that
-    would finish it soonest. A result stays where it is made. The plan is made for the first of the
-    current processors, so the arrays should lie alike around each.
+    This is list scheduling. The longest chain of instructions goes first, and each instruction goes
+    to the processor that would finish it soonest. A result stays where it is made. The schedule is
+    made for the first of the current processors, so the arrays should have the same layout around
+    each.
     """
     steps, results = _record(function, arrays, moved=False)
     origin = p.words()

@@ -11,7 +11,7 @@ from sutro_check.gridmodel.machine import COLUMNS, OPCODES, OPS, PREDICATES, cel
 MAX_INSTRUCTIONS = 30_000_000
 MAX_WORDS = 30_000_000
 MAX_EXPOSED_WORDS = 2_000_000
-"""Every run returns these, and the gate keeps dozens of runs."""
+"""The most words in all regions. Every run returns them, and the gate keeps dozens of runs."""
 CHUNK = 2**16
 """Elements worked on at a time, so that temporary arrays are small and stay in the cache."""
 
@@ -24,7 +24,7 @@ SET, RECV, SEND = OPCODES["set"], OPCODES["recv"], OPCODES["send"]
 OP_NAMES = {
     code: "cmp" if name in PREDICATES else name for name, code in OPCODES.items() if name != "cmp"
 }
-"""The legal opcodes. A `cmp` goes by its predicate."""
+"""The name of each legal opcode. A `cmp` has one opcode for each predicate."""
 
 USES_SLOT = np.zeros((256, SLOTS), np.bool_)
 """By opcode and slot: whether that access happens."""
@@ -50,7 +50,11 @@ LAYOUT: dict[str, tuple[type[np.unsignedinteger[Any]], tuple[int, ...], int]] = 
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """The order of the instructions says one thing only: which tape word is whose."""
+    """A parallel program. `starts` says when its instructions run.
+
+    Their order here matters only for tapes: a port's m-th `recv` or `send` takes that port's m-th
+    word.
+    """
 
     tiles: Array
     """Each word's `(i, j)`."""

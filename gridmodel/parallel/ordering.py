@@ -15,7 +15,7 @@ from sutro_check.gridmodel.parallel.scheduler import schedule
 
 
 def improved(homes: Ints, processors: Ints, ops: Array, operands: Uint32s, rounds: int) -> Ints:
-    """An order with the same meaning. Its schedule is usually shorter, but need not be."""
+    """An order of the instructions with the same results. Its schedule is usually shorter."""
     operands = np.ascontiguousarray(operands)
     row, column = np.divmod(processors, COLUMNS)
     to_row, to_column = np.divmod(homes[operands[:, DESTINATION]], COLUMNS)

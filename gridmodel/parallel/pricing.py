@@ -122,8 +122,8 @@ def activity(listing: Listing, cycles: int) -> Activity:
     """The cycles that processors spend on accesses, in equal bins of time."""
     width = max(1, -(-cycles // _MOST_BINS))
     bins = max(1, -(-cycles // width))
-    # An access adds a ramp at its start and takes one away at its end. A ramp gives part of a
-    # bin to the bin that it starts in, and a whole one to each later bin.
+    # `steps` holds differences between bins, which a cumulative sum turns into busy cycles. An
+    # access's start adds the rest of its bin and all of each later bin. Its end subtracts likewise.
     steps = np.zeros((3 + COLUMNS + ROWS, bins + 2), np.int64)
     for group in accesses(listing):
         i, j = listing.processors[group.instructions].T.astype(np.int64)

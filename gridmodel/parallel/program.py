@@ -18,7 +18,7 @@ from sutro_check.gridmodel.parallel.replay import replay
 from sutro_check.gridmodel.results import Score, Traffic
 
 MAX_BUSY_CYCLES = 1_000_000_000
-"""Summed over all accesses. The replay takes a step for each, so this bounds its time."""
+"""The most cycles, summed over all accesses. The replay takes a step for each of them."""
 
 
 class ParallelProgram:
@@ -85,7 +85,7 @@ class ParallelProgram:
 
 
 def _frozen(array: Array) -> Array:
-    """Compiled code trusts a program's arrays, so nobody may change them once they are checked."""
+    """The array as a read-only one. Compiled code checks no bounds, so it must not change."""
     array = np.asarray(array)
     if array.flags.writeable or not (array.flags.owndata and array.flags.c_contiguous):
         array = array.copy()

@@ -25,7 +25,7 @@ from sutro_check.gridmodel.parallel.listing import (
 
 
 class _Rule(IntEnum):
-    """The first eight are also the things in a tile that serve one access a cycle."""
+    """The rules. The first eight also name a tile's resources, which serve one access a cycle."""
 
     LINK_LEFT = 0
     LINK_RIGHT = 1
@@ -66,7 +66,7 @@ _READ, _WRITE, _RECV, _SEND = range(4)
 _FLIGHT = np.dtype(
     [(name, np.int64) for name in ("access", "word", "kind", "age", "i", "j", "to_i", "to_j")]
 )
-# Records and not arrays, whose references numba would count in every call.
+# The state is in NumPy records, because numba would count references to arrays in every call.
 _Record: TypeAlias = Any
 _WORD = np.dtype([("readers", np.int16), ("writing", np.bool_), ("written", np.bool_)])
 _CHIP = np.dtype(
@@ -207,7 +207,7 @@ def _next_access(op: int, access: int, slot: int) -> int:
 
 @jit
 def _issue(chip: _Record, flight: _Record, op: int, cycle: int) -> None:
-    """The processor's rules: one access at a time, and one instruction at a time, in order."""
+    """Starts an access. Checks that the processor is idle, and that this access is its next."""
     access, i, j = flight["access"], flight["i"], flight["j"]
     if chip["outstanding"][j, i] != _NONE:
         _refuse(chip, _Rule.OUTSTANDING, cycle, i, j, access, chip["outstanding"][j, i])

@@ -1,4 +1,4 @@
-"""Giving every access a start cycle, so that the program means what it would one step at a time.
+"""Giving every access a start cycle, with the same results as running instructions one by one.
 
 Instructions are booked in the order listed. Each starts at the earliest time when those that it
 depends on have ended, and its processor, links and memories are free. An access waits at its
@@ -21,21 +21,28 @@ from sutro_check.gridmodel.parallel.listing import DESTINATION, RECV, SEND, SLOT
 _RIGHT, _LEFT, _UP, _DOWN, _MEMORY, _PENDING_WRITE, _PROCESSOR, _PORT_IN = range(8)
 _KINDS = 8
 _LONGEST_ACCESS = 2 * (COLUMNS + ROWS)
-"""Bounds both an access's cycles and its bookings."""
+"""A bound on the cycles that one access takes, and on the resources that it books."""
 _LOOK_BACK_CYCLES = 2048
-"""Older gaps in a processor's time are given up, which keeps scheduling linear."""
+"""How far back the scheduler looks for a gap in a processor's time. This keeps its work linear."""
 
 _Calendar: TypeAlias = Array
-"""A hash table, since a long schedule on a large chip leaves nearly all of it idle. A row holds a
-key, which names a resource and 64 cycles, and a bit for each of them. Key 0 marks a vacant row."""
+"""The cycles in which each resource is booked.
+
+It is a hash table, since a long schedule on a large chip leaves nearly all resources idle. A row
+holds a key, which names a resource and 64 cycles, and a bit for each of them. Key 0 marks a vacant
+row.
+"""
 _FIRST_CALENDAR_ROWS = 2**14
-"""Half of it has room for any one instruction's bookings."""
+"""The calendar's first size. Half of it must have room for any one instruction's bookings."""
 MAX_CALENDAR_ROWS = 2**27
-"""2 GiB. Half may be filled, and every 64 cycles take a row, so starts stay under 2**32."""
+"""The calendar's largest size, 2 GiB.
+
+At most half its rows are filled, and every 64 cycles take a row, so starts stay under 2**32.
+"""
 
 
 class _Clocks(NamedTuple):
-    """When the last instruction booked so far ends, of those that use each word or processor."""
+    """When the instructions booked so far finish with each word, and with each processor."""
 
     written: Ints
     read: Ints
@@ -98,7 +105,7 @@ def _window(calendar: _Calendar, resource: int, cycle: int) -> np.uint64:
 
 @jit
 def _book(calendar: _Calendar, resource: int, cycle: int) -> bool:
-    """Returns whether that took a new row."""
+    """Books the resource for that cycle. Returns whether that took a new row."""
     key = _key(resource, cycle)
     row = _find(calendar, key)
     vacant = not calendar[row, 0]

@@ -12,7 +12,7 @@ from sutro_check.gridmodel.parallel.listing import DESTINATION, USES_SLOT
 def shared(
     homes: Ints, ops: Array, operands: Uint32s, regions: Mapping[str, Array]
 ) -> tuple[Uint32s, dict[str, Array]]:
-    """The operands and regions, with one word of a tile standing for all that share its cell.
+    """The operands and regions, renumbered so that words that share a cell have one number.
 
     A word is needed from its first access to its last, in the order of the listing. One that is
     read before it is written keeps its own cell, so that the checker still finds that fault.
@@ -39,8 +39,8 @@ def shared(
 def _rename(names: Uint32s, order: Uint32s, homes: Ints, first: Ints, last: Ints) -> None:
     """Each word takes its tile's first free cell. `order` is by tile, and then by last access.
 
-    That order gives the first cell as many words as any could hold, and so on down, which leaves
-    a few cells with most of the accesses.
+    Taking the earliest end first is greedy interval scheduling: the first cell gets as many words
+    as a cell can, then the second, and so on. So a few cells get most of the accesses.
     """
     holders, cells = np.empty(len(order), np.int64), 0
     for word in order:

@@ -25,7 +25,7 @@ from sutro_check.gridmodel.serial.table import DST, ProgramTable, tabulate
 ADDED = "(added for upstream's scorer)"
 """This stands in for the source line of an instruction that no line of the author's wrote."""
 _MAX_RUNS = 100_000
-"""Each run of consecutive words to be set is a node in the file."""
+"""The most runs of consecutive words that may be set to 0. Each adds a node to the file."""
 _OTHER_PREDICATES = ("le", "gt", "ge", "ne")
 
 
@@ -55,7 +55,7 @@ def mended(table: ProgramTable) -> ProgramTable:
 
 
 def _without_empty_regions(table: ProgramTable) -> SerialListing | None:
-    """Only an instruction that never runs can name an empty region."""
+    """Drops empty regions, and the instructions that never run, as only those can name one."""
     listing = table.listing
     if all(region.words for region in listing.regions):
         return None
@@ -82,7 +82,10 @@ def _completed(node: Node) -> Node:
 
 
 def _with_lt_and_eq(table: ProgramTable) -> SerialListing | None:
-    """`gt` is `lt` with its sources swapped. The other three need spare words and more work."""
+    """Rewrites each `cmp` to use only `lt` and `eq`. Returns None if they all do.
+
+    `gt` is `lt` with its sources swapped. The other three need spare words and more instructions.
+    """
     listing = table.listing
     if not np.isin(table.opcodes, [OPCODES[name] for name in _OTHER_PREDICATES]).any():
         return None
@@ -119,7 +122,7 @@ def _with_lt_and_eq(table: ProgramTable) -> SerialListing | None:
 def _with_fills_first(table: ProgramTable, _: upstream.Walk) -> SerialListing:
     """Moves to the front each top-level node that only `set`s words for the first time.
 
-    That is free, and nothing can tell: in a valid program, no earlier node reads those words.
+    That costs no energy and changes no result: in a valid program, no earlier node reads them.
     """
     operands, listing = table.operands, table.listing
     is_set = table.opcodes[operands.instructions] == OPCODES["set"]
@@ -162,7 +165,7 @@ def _runs(chosen: Array, region_starts: Ints) -> tuple[Ints, Ints]:
 
 
 def _zeroing(table: ProgramTable, first: int, end: int) -> Iterator[Node]:
-    """A loop costs the walk a step of its own, so one or two words are set without one."""
+    """Nodes that set those words to 0. One or two get no loop, which would cost the walk a step."""
     region = table.region_at(first)
     name, length = table.listing.regions[region].name, int(end - first)
     offset = int(first - table.starts[region])
@@ -173,6 +176,6 @@ def _zeroing(table: ProgramTable, first: int, end: int) -> Iterator[Node]:
 
 
 def _preceded(listing: SerialListing, added: list[Node]) -> SerialListing:
-    """Each added node holds one instruction."""
+    """The listing with `added` put first. Each added node must hold one instruction."""
     lines = (*[ADDED] * len(added), *listing.lines) if listing.lines else ()
     return replace(listing, body=(*added, *listing.body), lines=lines)

@@ -35,7 +35,7 @@ class CompiledLoop:
 
 
 def compile_loop(table: ProgramTable, scope: int, optimise: bool) -> CompiledLoop:
-    """A loop that runs, at any depth."""
+    """Compiles the loop of that scope. It may be at any depth, but must run at least once."""
     source, level = str(_Emitter(table, scope).module), 2 if optimise else 0
     with _LLVM:
         binding.initialize_native_target()
@@ -102,7 +102,7 @@ class _Emitter:
         return list(fixed[~aliased].tolist())
 
     def _loop(self, number: int, first: Any, end: Any) -> int:
-        """Returns the number of the next scope that is not inside this one."""
+        """Emits a loop. Returns the number of the next scope that is not inside it."""
         b, scope = self.b, self.scopes[number]
         runs = scope.executions and scope.period
         if runs:

@@ -26,8 +26,10 @@ def require(
     chosen: Array | bool = True,
     effort: Callable[[Sweep, int], int] = sweeps.effort,
 ) -> None:
-    """`chosen` marks the operands that the task lists. `effort` gives the work for one sweep
-    from so many distinct addresses.
+    """Raises `InputError` if the task would list more than `limit` words.
+
+    `chosen` marks the operands that the task lists. `effort` gives the work for one sweep from so
+    many distinct addresses.
     """
     moving = table.operands.where(chosen & (table.operands.sweeps > 0))
     distinct = np.unique(moving.sweeps * table.words + moving.addresses) // max(table.words, 1)

@@ -18,7 +18,7 @@ _UNROLLED_SIZE, _LOOP_SIZE = 64, 4
 
 
 def hot_loops(scopes: list[Scope], hot: int, max_period: int) -> dict[int, bool]:
-    """Loops that don't overlap, the one that executes the most first; and whether to optimise each.
+    """The loops to compile, the busiest first, and whether to optimise each. None holds another.
 
     Without optimisation a long loop compiles in a tenth of the time, and still runs a few times
     faster than the interpreter.

@@ -23,7 +23,7 @@ _Operand = tuple[int, int, int]
 
 
 def needed_instructions(table: ProgramTable, kept_regions: Collection[int]) -> set[int]:
-    """Those that use a tape, leave their mark on a kept region, or feed one that does."""
+    """The instructions that use a tape, give a kept region a final value, or feed one of those."""
     words = _NextAccesses(table, kept_regions)
     reads: dict[int, list[_Operand]] = defaultdict(list)
     writes: dict[int, _Operand] = {}
@@ -106,7 +106,7 @@ def _top_level(table: ProgramTable) -> list[range]:
 def _overwritten(
     table: ProgramTable, reads: dict[int, list[_Operand]], writes: dict[int, _Operand]
 ) -> set[int]:
-    """Writes that the same straight run of code repeats before it reads that region."""
+    """Dead stores: writes that straight-line code repeats before it reads their region."""
     scope_of, found = table.outline.scope_of, set()
     for _, run in itertools.groupby(reversed(range(len(scope_of))), key=scope_of.__getitem__):
         covered: dict[int, set[_Operand]] = defaultdict(set)

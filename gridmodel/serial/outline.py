@@ -60,7 +60,7 @@ class Outline:
 
 
 def outline(body: tuple[Node, ...], loop_time: int = 0) -> Outline:
-    """An instruction takes one unit of time, and entering a loop takes `loop_time`."""
+    """Flattens a body. An instruction takes one unit of time, and entering a loop `loop_time`."""
     result = Outline(loop_time)
     _walk(result, body, 0, 0, "")
     if result.scopes[0].period >= MAX_DURATION:

@@ -13,7 +13,7 @@ from sutro_check.gridmodel.machine import COLUMNS, ROWS, TILE_WORDS
 ISSUER_COLUMN = COLUMNS // 2
 """The column of the bottom-row processor that runs every instruction."""
 MAX_WORDS = COLUMNS * ROWS * TILE_WORDS - COLUMNS
-"""Each bottom tile keeps its nearest cell as its port's stage."""
+"""The chip's words, less one in each bottom tile: its nearest cell is its port's stage."""
 
 
 @cache
@@ -63,7 +63,12 @@ def totals_below(addresses: Ints) -> tuple[Ints, Ints, Ints]:
 
 @cache
 def _running_totals() -> tuple[Ints, Ints, Ints]:
-    """Links in the tiles before each; their `d`, less every stage's so far; and `d` in a tile."""
+    """Three prefix sums, for `totals_below`.
+
+    By tile: the links of all words in earlier tiles. By tile: the `d` of all cells in earlier
+    tiles, less the `d` of each stage up to and including this tile's. By cell: the `d` of the cells
+    before it in one tile.
+    """
     _, j, links, firsts = _all_tiles()
     d = np.cumsum([0, *machine.cells()[:, 0].tolist()])
     links_before = np.concatenate([[0], np.cumsum(links[:-1] * np.diff(firsts))])

@@ -50,7 +50,7 @@ def require_tractable(table: ProgramTable) -> None:
 
 
 def charges(table: ProgramTable) -> Charges:
-    """A very long run's charges are Python's own integers, so that any price is exact."""
+    """Each operand's energy and cycles. A very long run's are Python integers, to stay exact."""
     operands = table.operands
     distances = placement.distances(table.words)
     exact = np.int64 if table.duration < _INT64_DURATION else object
@@ -176,7 +176,7 @@ def _by_name(names: Sequence[str], values: Array) -> dict[str, int]:
 
 
 def _by_top_level_loop(table: ProgramTable, by_instruction: Array) -> dict[str, int]:
-    """A loop goes by the source line of its first instruction, or by its place in the file."""
+    """Each top-level loop's energy, named by its first source line or by its place in the file."""
     lines, body = table.listing.lines, table.listing.body
     scopes = [scope for scope in table.outline.scopes if len(scope.variables) == 1]
     loops = [(position, node) for position, node in enumerate(body) if isinstance(node, Loop)]

@@ -26,7 +26,7 @@ from sutro_check.gridmodel.serial.nodes import (
 from sutro_check.gridmodel.serial.outline import MAX_DEPTH, require_nodes
 
 MAX_VALUES = 80_000_000
-"""Bounds the parser's memory. They are counted as commas and opening brackets."""
+"""The most JSON values, counted as commas and opening brackets. This bounds the parser's memory."""
 
 LINES_KEY = "sutro_check_lines"
 """The top-level key for source lines. Upstream's scorer ignores it, and our hash leaves it out."""
@@ -53,7 +53,7 @@ class _Lines(msgspec.Struct, forbid_unknown_fields=True):
 
 @contextmanager
 def no_collection() -> Iterator[None]:
-    """The collector would rescan millions of new objects, none of them garbage, again and again."""
+    """Turns the garbage collector off. It would keep rescanning millions of new, live objects."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -64,7 +64,7 @@ def no_collection() -> Iterator[None]:
 
 
 def text_of(content: bytes) -> str:
-    """Refuses a file that is too large to parse. It may have a BOM, or be in UTF-16."""
+    """Decodes a file, which may have a BOM or be UTF-16. Refuses one that is too large to parse."""
     require_nodes(content.count(b'"op"') + content.count(b'"loop"'))
     if len(content) > MAX_VALUES and sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise InputError(f"the file holds more than {MAX_VALUES:,} JSON values, the limit")
@@ -76,7 +76,7 @@ def text_of(content: bytes) -> str:
 
 @no_collection()
 def loads(text: str) -> SerialListing:
-    """Uses the standard parser, which takes all that upstream's does, such as NaN."""
+    """Parses a program with the standard `json`, which accepts what upstream does, such as NaN."""
     try:
         return _listing(json.loads(text, object_hook=_compact))
     except InputError:
@@ -115,7 +115,7 @@ def _coefficients(terms: _Terms) -> dict[str, int]:
 
 
 def _listing(document: Any) -> SerialListing:
-    """Checks keys and types. What they mean is checked when the listing becomes a program."""
+    """Converts parsed JSON, and checks its keys and types. `SerialProgram` checks the rest."""
     if not isinstance(document, dict):
         raise InputError('a program is a JSON object, with "format", "regions" and "body"')
     # Outside the body, an object that looks like an instruction is still just an object.
@@ -169,7 +169,7 @@ def canonical(listing: SerialListing) -> bytes:
 
 
 def _nodes(body: list[Any], place: str) -> tuple[Node, ...]:
-    """The parser has already made every well-formed instruction."""
+    """Converts a body's loops. `_compact` has already converted every well-formed instruction."""
     for n, node in enumerate(body):
         if type(node) is dict and "loop" in node:
             keys = _convert(node, _LoopKeys, f"{place}[{n}]")
@@ -188,7 +188,7 @@ def _convert(value: Any, kind: type[Part], place: str) -> Part:
 
 
 def _located(error: Exception, place: str) -> InputError:
-    """msgspec ends its message with the path inside the value; ours starts with the whole path."""
+    """msgspec's error as ours, with the value's whole path moved to the front of the message."""
     cause, inside = str(error), ""
     if found := re.fullmatch(r"(.*) - at `\$(.*)`", cause, re.DOTALL):
         cause, inside = found.groups()

@@ -1,4 +1,4 @@
-"""SerialListing the words that an operand visits as its loops run: how often, and when first.
+"""Lists the words that an operand visits as its loops run: how often, and when first.
 
 The operand `x[10 * i + j]`, with 3 passes of `i` and 4 of `j`, has two *axes*, one for each loop
 that moves it. Together they are its *sweep*. The sweep's *footprint* is the distinct words that it
@@ -20,7 +20,7 @@ from sutro_check.base.arrays import Array, Ints
 _BLOCK_WORDS = 2**16
 """The most words in a pattern, and about as many as a block has."""
 _OVERLAP_WORDS = 2**23
-"""A pattern may be this large if its loops overlap a lot: revisits are merged only inside it."""
+"""The most words in a pattern if the loops overlap a lot. Revisits are merged only inside one."""
 _MERGE_EFFORT = 32
 """Merging one loop's revisits takes about as long as listing the words this many times."""
 _AXIS_EFFORT = 2_000
@@ -45,11 +45,11 @@ class Axis(NamedTuple):
 
 
 Sweep: TypeAlias = tuple[Axis, ...]
-"""It is empty for an operand that stays on one word."""
+"""The axes of one operand. There are none if it stays on one word."""
 
 
 class Footprint(NamedTuple):
-    """Each array has an entry for each word."""
+    """The distinct words that some axes visit. Each array has an entry for each word."""
 
     offsets: Ints
     """The word's distance from the one that the operand visits first."""
@@ -72,7 +72,11 @@ class Block(NamedTuple):
         return self.rows.offsets[:, np.newaxis] + self.pattern.offsets
 
     def countdown(self, starts: Array) -> Array:
-        """The countdown at each first visit, given its value at each operand's first execution."""
+        """The time of each first visit, as the number of instructions that are then left to run.
+
+        `starts` is that number at each operand's first execution. `ProgramTable.countdown` says why
+        time counts down.
+        """
         rows = (starts[self.owners] - self.rows.delays).astype(starts.dtype)
         times: Array = rows[:, np.newaxis] - self.pattern.delays.astype(starts.dtype, copy=False)
         return times
@@ -126,7 +130,7 @@ def effort(sweep: Sweep, addresses: int) -> int:
 
 
 def _most_words(axes: Sequence[Axis]) -> int:
-    """A bound on a footprint's size. Its words lie in the extent, a common divisor apart."""
+    """A bound on a footprint's size: its offsets differ by multiples of the strides' gcd."""
     span = sum(abs(axis.reach) for axis in axes)
     spacing = math.gcd(*(axis.stride for axis in axes if axis.passes > 1)) or 1
     return min(executions(axes), span // spacing + 1)

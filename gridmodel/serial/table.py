@@ -3,8 +3,9 @@
 The proof, the scorer, the tuner and the executor all work from this table, so that none of them
 walks the tree in Python. Making it checks that every operand stays inside its region.
 
-Instructions are numbered in the order written. A word's *address* counts through all the regions
-in the order declared. sweeps.py explains how an operand moves from its first address.
+Instructions are numbered in the order written. A *scope* is a loop, or the program's own body,
+which is scope 0. A word's *address* counts through all the regions in the order declared. sweeps.py
+explains how an operand moves from its first address.
 """
 
 import itertools
@@ -139,7 +140,11 @@ class _BadOperand(Exception):
 
 
 def tabulate(listing: SerialListing, loop_time: int = 0) -> ProgramTable:
-    """Raises `InputError` for any fault of form or of bounds. `outline` explains `loop_time`."""
+    """The listing's table. Raises `InputError` for any fault of form or of bounds.
+
+    `loop_time` is the time that entering a loop takes. It is 0 for a real run. upstream.py passes
+    1, to count the steps of upstream's own proof, in which a loop is a step too.
+    """
     _check_regions(listing.regions)
     outline = outlines.outline(listing.body, loop_time)
     if listing.lines and len(listing.lines) != len(outline.instructions):
@@ -214,7 +219,7 @@ def _check_bounds(
     offsets: Ints,
     runs: Array,
 ) -> None:
-    """An operand that never runs may name any word."""
+    """Checks that each operand stays inside its region. One that never runs may name any word."""
     below, above = (_clipped(side) for side in zip(*map(extent, sweeps), strict=True))
     sizes = np.array([region.words for region in declared], np.int64)
     too_low = offsets + below[sweep_numbers] < 0

@@ -19,7 +19,7 @@ _SWAP_ROUNDS = 8
 
 
 def tune(program: Program, keep: Collection[str] = (), for_upstream: bool = True) -> SerialProgram:
-    """The output tape stays the same, and so do the last words of the regions named in `keep`.
+    """A cheaper program with the same output tape, and the same last words in the regions `keep`.
 
     `for_upstream` makes the result acceptable to upstream. Only that can raise the energy.
     """
@@ -57,7 +57,7 @@ def _scratch_energy_fj(table: ProgramTable) -> int:
 
 
 def _noting(notes: dict[str, Any], dropped: list[str]) -> dict[str, Any]:
-    """Metadata may be any JSON value. One that is no object is kept under a key of its own."""
+    """The notes, with the dropped regions in their metadata. A non-object is first put in one."""
     given = notes.get("metadata", {})
     metadata = given if isinstance(given, dict) else {"metadata": given}
     return notes | {"metadata": metadata | {DROPPED_KEY: dropped}}

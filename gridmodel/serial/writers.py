@@ -18,7 +18,7 @@ def last_writer(table: ProgramTable, region: str, word: int) -> int | None:
 
 
 def _last_writer(table: ProgramTable, address: int) -> int | None:
-    """An operand's last visit to a word is its first visit when time runs backward."""
+    """The last instruction to write the address. It finds first visits with the sweeps reversed."""
     operands, outline = table.operands, table.outline
     region = table.region_at(address)
     writes = operands.where((operands.slots == DST) & (operands.regions == region))
@@ -43,7 +43,7 @@ def _last_writer(table: ProgramTable, address: int) -> int | None:
 
 
 def _sender(table: ProgramTable, word: int) -> int:
-    """Goes down through the loops that send that word of the output tape."""
+    """The instruction that sends that word of the output tape. It searches loop by loop."""
     scopes = table.outline.scopes
     sends = np.flatnonzero((table.opcodes == OPCODES["send"]) & (table.executions > 0))
     around = 0

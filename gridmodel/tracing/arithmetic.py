@@ -83,7 +83,7 @@ def _not(x: Any) -> Traced:
 
 @implements(np.less_equal)
 def _less_equal(a: Any, b: Any) -> Any:
-    """Beside a finite constant it takes one comparison, with the next float beyond."""
+    """`a <= b`. If one side is a finite constant, this is one `<` against the adjacent float."""
     if common_dtype(a, b) == F:
         if _is_finite_constant(b):
             return a < np.nextafter(np.asarray(b, F), F(np.inf))
@@ -98,7 +98,10 @@ def _is_finite_constant(x: Any) -> bool:
 
 
 def _extreme(beats: Any, ties_or_beats: Any, a: Any, b: Any) -> Any:
-    """A NaN wins. Between 0.0 and -0.0 the second wins, as in NumPy on x86."""
+    """`np.maximum` or `np.minimum`, with NumPy's bits.
+
+    A NaN propagates. Of 0.0 and -0.0 the result is the second operand, as in NumPy on x86.
+    """
     if _is_finite_constant(b):
         return where(ties_or_beats(b, a), b, a)
     found = where(beats(a, b), a, b)
@@ -107,7 +110,11 @@ def _extreme(beats: Any, ties_or_beats: Any, a: Any, b: Any) -> Any:
 
 @implements(np.clip)
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    """Between two single numbers NumPy keeps the sign of a zero, and otherwise it doesn't."""
+    """`np.clip`, with NumPy's signs of zero.
+
+    Where `x` and a bound are zeros of opposite sign, NumPy returns `x` if both bounds are single
+    numbers, and otherwise the bound.
+    """
     a_min, a_max = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if all(bound is not None and np.size(bound) == 1 for bound in (a_min, a_max)):
         return np.minimum(a_max, np.maximum(a_min, x))
@@ -132,7 +139,7 @@ def _on_booleans(logical: Any, *operands: Any) -> Any:
 
 
 def _reduce(ufunc: Any, x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    """For the operations whose result doesn't depend on their order."""
+    """A reduction by `max`, `min`, `any` or `all`, which may take its terms in any order."""
     x = lift(x, bool if ufunc in (np.logical_and, np.logical_or) else None)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     for along in sorted(axes, key=lambda each: each == x.axis):
@@ -148,7 +155,7 @@ def _reduce(ufunc: Any, x: Any, axis: Any = None, *, keepdims: bool = False) -> 
 
 
 def _best_place(beats: Any, x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
-    """The first of the best, or the first NaN."""
+    """`np.argmax` or `np.argmin`: the index of the first NaN, or else of the first best value."""
     values = list(np.ravel(x) if axis is None else np.moveaxis(x, axis, 0))
     best, place = values[0], lift(np.zeros_like(values[0], np.int64))
     for n, value in enumerate(values[1:], 1):

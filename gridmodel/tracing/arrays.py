@@ -25,7 +25,7 @@ INTEGERS = range(2**23)
 """As raw words these are subnormal floats, which `cmp` puts in the right order."""
 
 _TAKE_LIKE = (np.zeros, np.ones, np.full, np.eye, np.identity, np.arange, np.array, np.asarray)
-"""These reach a traced array only through their `like=`."""
+"""NumPy dispatches these to a traced array only when it is their `like=` argument."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {}
@@ -44,7 +44,7 @@ def implements(*functions: Any) -> Callable[[Function], Function]:
 @dataclass(eq=False, repr=False)
 class Traced(NDArrayOperatorsMixin):
     nodes: Array
-    """Of length 1 on the looped axis."""
+    """The node of each element. This array has length 1 on the looped axis."""
     dtype: np.dtype[Any]
     axis: int | None = None
     rows: Scope | None = None
@@ -65,7 +65,11 @@ class Traced(NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     def view(self, nodes: Array, axis: int | None) -> "Traced":
-        """Of the same rows. If NumPy has copied the nodes, it would have copied the words."""
+        """An array of `nodes`, with the same row loop.
+
+        It shares this array's buffer only if `nodes` is a NumPy view of `self.nodes`, so writes
+        alias as they would in NumPy.
+        """
         shared = np.may_share_memory(nodes, self.nodes)
         return Traced(nodes, self.dtype, axis, self.rows, self.buffer if shared else Buffer())
 
@@ -198,7 +202,7 @@ def depends_on_data(value: Any) -> bool:
 
 
 def common_dtype(*operands: Any) -> np.dtype[Any]:
-    """By NumPy's rules, under which Python's numbers give way to any array."""
+    """The result's type by NumPy's rules, in which a Python number takes an array's type."""
     given = (
         x.dtype if isinstance(x, Traced) else x if np.isscalar(x) else np.asarray(x)
         for x in operands
@@ -221,13 +225,13 @@ def mapped(function: Callable[..., Node], *arrays: Array) -> Array:
 
 
 def joined(lanes: Array, pieces: Callable[[Array], list[Piece]], length: int) -> Array:
-    """Each lane, along the last axis, as one node for `length` rows."""
+    """Joins the nodes along the last axis into one node that stands for `length` rows."""
     found = (graph().join(pieces(lanes[at]), length) for at in np.ndindex(lanes.shape[:-1]))
     return np.fromiter(found, object).reshape(lanes.shape[:-1])
 
 
 def longest_loop(arrays: Sequence[Traced]) -> int | None:
-    """Of arrays with as many axes as each other, the looped axis that has the most rows."""
+    """The arrays' looped axis that has the most rows. They must all have the same `ndim`."""
     return max(arrays, key=lambda array: array.rows.count if array.rows else 0).axis
 
 
@@ -244,9 +248,10 @@ def _call(function: Any, *args: Any, out: Any = None, **kwargs: Any) -> Any:
 
 
 def _written_to(out: Any, result: Traced) -> Traced:
-    """`a += x` changes an array with no axes, and leaves one of NumPy's scalars as it was.
+    """Stores a result in `out`, for `a += x` and the like.
 
-    Traced, those two look alike. So `a` gets a new array, and any use of the old one is an error.
+    In NumPy that changes a 0-d array in place, but leaves a scalar as it was. The tracer can't tell
+    the two apart. So `a` gets a new array, and any later use of the old one is an error.
     """
     if not isinstance(out, Traced):
         raise fault(advice.INTO_PLAIN)
@@ -259,13 +264,17 @@ def _written_to(out: Any, result: Traced) -> Traced:
 
 
 def _are_labels(array: Traced) -> bool:
-    """Only the input's labels are known to be classes, and so to have a row in the table."""
+    """Whether the array holds training labels: the only integers that are known to be classes."""
     from_tape = (node.op == "get" and node.args[0].op == "tape" for node in array.nodes.flat)
     return array.dtype.kind in "iu" and array.ndim == 1 and all(from_tape)
 
 
 def _constant(array: Array) -> Traced:
-    """An axis along which it doesn't vary is broadcast, so that it costs nothing to loop over."""
+    """A plain array as a traced one.
+
+    An axis along which it doesn't vary is broadcast, so that it costs nothing to loop over. An axis
+    that has a decoy's pattern came from `table[labels]`, and becomes that look-up.
+    """
     dtype, g, shape = supported(array.dtype), graph(), array.shape
     if dtype.kind in "iu" and array.size and not 0 <= array.min() <= array.max() < len(INTEGERS):
         raise fault(advice.INTEGER_RANGE)

@@ -66,7 +66,11 @@ def trace(function: Callable[..., Any], tier: Tier, /, **params: Any) -> SerialP
 
 
 def _checked(record: Callable[[Recording], _Trace]) -> _Trace:
-    """The trace, unless it changes with what a program leaves out: Python's state, and decoys."""
+    """Traces the function, and then traces it again to check the first trace.
+
+    Raises `InputError` if the graph depends on Python state that a loop or a run changes, or on the
+    made-up labels that NumPy was given.
+    """
     found = record(first := Recording())
     if lost := [decoy for decoy in first.decoys if not decoy.found]:
         raise InputError(f"{lost[0].line}: {advice.LABELS_AS_CONSTANTS}")
@@ -108,7 +112,11 @@ def _run(function: Callable[..., Any], tier: Tier, params: dict[str, Any]) -> _T
 
 @contextmanager
 def _faults_located() -> Iterator[None]:
-    """The library's errors have no line of their own, and NumPy wraps one of the tracer's."""
+    """Adds the author's file and line to an `InputError` that lacks them.
+
+    NumPy wraps the tracer's error in a `ValueError` when a traced value is stored in a plain array.
+    This raises that as an `InputError` again.
+    """
     try:
         yield
     except ValueError as error:

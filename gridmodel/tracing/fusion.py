@@ -19,7 +19,7 @@ from sutro_check.gridmodel.tracing.timing import Unit, needs_of, timed_units
 class FusedLoop:
     count: int
     nodes: list[Node]
-    """All of them, at any depth."""
+    """All the nodes in the loop, including those of its inner loops."""
     body: "Body" = field(default_factory=list)
 
 
@@ -29,7 +29,7 @@ _Item: TypeAlias = Node | FusedLoop
 
 
 def fused(nodes: list[Node], depth: int = 0) -> Body:
-    """The body at that depth, from its nodes and those of the loops inside it, in order."""
+    """Orders the nodes of the body at that depth, and of its inner loops, into code and loops."""
     if all(node.scope.depth == depth for node in nodes):
         return [nodes]
     loops = _loops(timed_units(nodes, depth))
@@ -70,7 +70,10 @@ def _loops(units: list[Unit]) -> dict[Unit, FusedLoop]:
 
 
 def _store_for_later(loops: dict[Unit, FusedLoop]) -> list[Node]:
-    """Pass each value that one loop makes and another uses through a column. Returns those."""
+    """Passes each value that one loop makes and another uses through a column.
+
+    Returns the new columns.
+    """
     gets: dict[Node, Node] = {}
     origins: dict[FusedLoop, Origin] = {}
     for unit, loop in loops.items():
@@ -115,7 +118,7 @@ def _dependencies(own: list[Node], loops: list[FusedLoop], depth: int) -> dict[_
 
 
 def _in_sequence(needs: dict[_Item, list[_Item]]) -> Body:
-    """In the order of tracing, but with each node or loop after all that it needs."""
+    """A topological sort of the nodes and loops, which keeps the order of tracing where it can."""
     items = sorted(
         needs, key=lambda item: (item.nodes[-1] if isinstance(item, FusedLoop) else item).order
     )

@@ -38,8 +38,8 @@ _IDENTITY = {"add": MINUS_ZERO, "sub": ZERO, "mul": ONE, "div": ONE}
 class Scope:
     """The whole program, the body of one of the author's loops, or the work on an array's rows.
 
-    Two scopes with one parent and one count share their counter: a node of one may use a node of
-    the other, and then means its value in the same pass.
+    Two scopes with the same parent and the same count share their loop counter. So a node of one
+    may use a node of the other, and gets that node's value in the same pass.
     """
 
     parent: "Scope | None" = None
@@ -64,7 +64,7 @@ class Subscript(NamedTuple):
 
     offset: int = 0
     strides: tuple[int, ...] = ()
-    """It never ends in 0, so its length is the depth of the innermost loop that moves it."""
+    """The last is never 0, so their number is the depth of the innermost loop that matters."""
 
     def plus(self, other: "Subscript", times: int = 1) -> "Subscript":
         pairs = itertools.zip_longest(self.strides, other.strides, fillvalue=0)
@@ -97,7 +97,7 @@ class Node:
     scope: Scope
     origin: Origin
     order: float
-    """Rises in the order of tracing, so a node comes after its arguments, but for a carry."""
+    """A sort key that rises in the order of tracing. Only a carry comes before an argument."""
     number: int = 0
     """The bits of a `set`, the length of a column, or a `recv`'s place among the tape's loops."""
     index: Subscript = FIRST
@@ -117,7 +117,7 @@ class Piece(NamedTuple):
 
 @dataclass
 class Graph:
-    """Makes nodes. It makes none twice, and puts each in the outermost scope that can hold it."""
+    """Makes nodes. It merges common subexpressions, and hoists each node out of loops if it can."""
 
     open: list[Scope] = field(default_factory=lambda: [Scope()])
     """The whole program, and then the author's loops that are being traced."""
@@ -126,7 +126,7 @@ class Graph:
     _known: dict[Any, Any] = field(default_factory=dict)
 
     def begin_origin(self, words: int = 0) -> None:
-        """Start an operation on arrays that may make that many nodes."""
+        """Starts an array operation that may make `words` nodes. Raises if that is too many."""
         if len(self.nodes) + words > MAX_NODES:
             raise fault(
                 f"written out, the program passes {MAX_NODES:,} operations; turn a Python loop, or "
@@ -263,7 +263,7 @@ class Graph:
         return self.get(source[0], origin.plus(rows.counter, spacing), rows)
 
     def _simplified(self, op: str, args: tuple[Node, ...]) -> Node | None:
-        """A node with the same bits that takes no new instruction."""
+        """Constant folding and identities: a simpler node with the same bits, or None."""
         first, last = args[0], args[-1]
         if op == "select":
             if first.op == "set":

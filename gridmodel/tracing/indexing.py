@@ -14,7 +14,7 @@ from sutro_check.gridmodel.tracing.recording import Buffer, graph
 from sutro_check.gridmodel.tracing.shapes import broadcast_to, hollow
 
 MANY_ROWS = 256
-"""Rows that a constant array chooses, as in a shuffle, are looped over if there are this many."""
+"""Indexing by a constant array, as in a shuffle, gives a looped axis from this many rows up."""
 
 
 @implements(operator.getitem)
@@ -90,13 +90,16 @@ def _part_for_axis(entries: tuple[Any, ...], x: Traced) -> tuple[Any, tuple[Any,
 
 
 def _axis_after(x: Traced, key: tuple[Any, ...]) -> int:
-    """Where a key that keeps the whole looped axis puts it."""
+    """The position of the looped axis in `x[key]`, for a key that keeps all of that axis."""
     pairs = zip(hollow(x.shape)[key].shape, hollow(x.nodes.shape)[key].shape, strict=True)
     return [long != short for long, short in pairs].index(True)
 
 
 def _looked_up(table: Traced, labels: Traced) -> Traced:
-    """Each word starts as its commonest value in the table, so a one-hot takes one `select`."""
+    """`table[labels]`, as a chain of `select`s.
+
+    Each word starts as its commonest value in the table, so a word of a one-hot takes one `select`.
+    """
     lanes = table.nodes.reshape(len(table), -1).T
     usual = np.fromiter((Counter(lane).most_common(1)[0][0] for lane in lanes), object)
     usual = usual.reshape(table.shape[1:])

@@ -14,7 +14,7 @@ MANY_PRODUCTS = 50_000
 
 
 class Loops:
-    """What `reference.loops.Tracer` asks for."""
+    """Implements the protocol `reference.loops.Tracer`."""
 
     def scan(
         self, step: loops.Pass, state: tuple[Any, ...], arrays: tuple[Any, ...], passes: int
@@ -36,7 +36,7 @@ class Loops:
         return x.looped(None) if x.axis == axis % x.ndim else x
 
     def sum_rows(self, terms: Any) -> Any:
-        """Equal sums, such as the two halves of a symmetric product, are made once."""
+        """`ordered.sum_rows`. Equal sums, as in a symmetric product, are computed once."""
         if not depends_on_data(terms):
             return None
         terms = lift(terms, common_dtype(np.float32(0), terms))
@@ -121,10 +121,11 @@ class _Source:
 
 
 class _Output:
-    """A result of a loop's body, which outlives the pass.
+    """An array that a loop's body returns in each pass.
 
-    If it is written out, its nodes serve as they are, with the passes as their rows. If it has a
-    looped axis of its own, it is stored in columns, and keeps the longer of the two loops.
+    If it has no looped axis, its nodes are used as they are, and the passes become its rows. A
+    looped axis that is not the first, and has no more rows than the loop has passes, is written out
+    first. An array with any other looped axis is stored in columns.
     """
 
     def __init__(self, array: Traced, body: Scope) -> None:
@@ -140,7 +141,7 @@ class _Output:
             )
 
     def concatenated(self) -> Any:
-        """To be called once the loop is closed."""
+        """The results of all the passes, joined on the first axis. Call it after the loop ends."""
         g, x, passes = graph(), self.array, self.body.count
         stacked: Any
         if x.rows is None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from sutro_check.gridmodel.tracing.graph import MINUS_ZERO, ZERO, Node
 
 _VALUE, _BITS = 1, 2
-"""How much of a node matters: all but the sign of a zero, or that too."""
+"""What is needed of a node: its value, where a zero may have either sign, or its exact bits."""
 
 
 def pruned(nodes: list[Node], results: list[Node]) -> list[Node]:
@@ -42,7 +42,10 @@ def _added_to_zero(node: Node) -> Node | None:
 
 
 def _never_minus_zero(nodes: list[Node]) -> set[Node]:
-    """A sum is -0.0 only if both its terms are, and a difference only if its first is."""
+    """The nodes that can't be -0.0.
+
+    A sum is -0.0 only if both its terms are, and a difference only if its first term is.
+    """
     found: set[Node] = set()
     for node in nodes:
         op, args = node.op, node.args
@@ -70,7 +73,10 @@ def _needs(results: list[Node], unsigned: set[Node]) -> dict[Node, int]:
 
 
 def _of_arguments(node: Node, own: int, unsigned: set[Node]) -> tuple[int, ...]:
-    """How much of each argument matters. A term that is never -0.0 hides the other's sign."""
+    """`_VALUE` or `_BITS` for each argument, given that `own` is needed of the node.
+
+    If one term of a sum is never -0.0, the sign of a zero in the other can't change the sum.
+    """
     if node.op in ("lt", "eq"):
         return _VALUE, _VALUE
     if node.op == "div":
@@ -87,9 +93,9 @@ def _of_arguments(node: Node, own: int, unsigned: set[Node]) -> tuple[int, ...]:
 
 
 def _handovers(nodes: list[Node]) -> list[Node]:
-    """A copy of each carry's next value, if the loop doesn't compute that value.
+    """Inserts a copy of each carry's next value that the loop doesn't compute. Returns the copies.
 
-    It may be another carry, which is about to change, or come from outside the loop.
+    Such a value is another carry, which is about to be overwritten, or comes from outside the loop.
     """
     copies = []
     for carry in (node for node in nodes if node.op == "carry"):

@@ -1,4 +1,4 @@
-"""What is kept track of while the author's function runs: its graph, and its arrays' views."""
+"""The state of a trace while the author's function runs: its graph, decoys and array aliasing."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -22,15 +22,17 @@ class Recording:
 
     other_decoys: bool = False
     rehearses: bool = False
-    """Whether each loop's body runs once in vain before it is traced, to show up side effects."""
+    """Whether each loop's body is first run once and discarded, to reveal Python side effects."""
     graph: Graph = field(default_factory=Graph)
     decoys: list["Decoy"] = field(default_factory=list)
 
     def decoy_for(self, labels: Any) -> Ints:
-        """Shuffled labels that have every class at least twice, so that no other array fits them.
+        """Makes up labels to give NumPy in place of the traced ones.
 
-        The usual ones are balanced. The other ones differ from those in every row, and are mostly
-        of one class, so that whatever NumPy counts or finds in them comes out differently.
+        They are shuffled and have every class at least twice, so that no unrelated array has their
+        pattern. By default they are balanced. With `other_decoys` they differ from those in every
+        row, and are mostly of one class, so that whatever NumPy counts or finds in them comes out
+        differently.
         """
         twice = np.arange(2 * CLASSES) % CLASSES
         if len(labels) < len(twice):
@@ -47,8 +49,9 @@ class Recording:
 class Decoy:
     """Made-up labels, which NumPy was given in place of the traced ones.
 
-    `table[labels]` has no dispatch when `table` is a plain array. But its result repeats the
-    decoy's pattern, and when `lift` sees that, it looks the real labels up in the same table.
+    NumPy doesn't tell the tracer of `table[labels]` when `table` is a plain array. But the result's
+    rows repeat in the decoy's pattern. When `lift` sees that pattern, it recovers the table and
+    looks the real labels up in it.
     """
 
     pattern: Ints
@@ -58,7 +61,7 @@ class Decoy:
     found: bool = False
 
     def one_of_each(self, rows: Array) -> Ints | None:
-        """If the rows are those of a table, in this pattern: a row for each class."""
+        """The index of one row for each class, if `rows` is `table[pattern]` for some table."""
         first = np.unique(self.pattern, return_index=True)[1]
         fits = len(rows) == len(self.pattern) and (rows[first][self.pattern] == rows).all()
         return first if fits else None
@@ -80,7 +83,7 @@ def graph() -> Graph:
 
 @dataclass(eq=False)
 class Buffer:
-    """What an array shares with its views.
+    """The identity of an array's memory, which its views share. It detects aliased writes.
 
     A view that picks or regroups rows has nodes of its own, so it is only a *snapshot*. So is a
     result that NumPy may or may not copy. Once either a snapshot or its base is written to, the

@@ -42,13 +42,19 @@ def transpose(x: Traced, axes: Sequence[int] | None = None) -> Traced:
 
 
 def _permuted(function: Any, x: Traced, *args: Any) -> Traced:
-    """An array whose lengths are the numbers of its axes shows where NumPy moves each one."""
+    """Applies a NumPy function that reorders axes.
+
+    It is first run on an empty array of shape (0, 1, 2, …). The result's shape is the permutation.
+    """
     return transpose(x, function(hollow(range(x.ndim)), *args).shape)
 
 
 @implements(np.reshape)
 def reshape(x: Traced, shape: Any) -> Traced:
-    """To split axes is always a view. Whether NumPy copies to merge them depends on its layout."""
+    """`np.reshape`. Splitting axes gives a view, and merging them gives a snapshot.
+
+    That is because NumPy may or may not copy when it merges axes, depending on the array's layout.
+    """
     x = lift(x)
     found = _regrouped(x, hollow(x.shape).reshape(shape).shape)
     old, new = ({1, *itertools.accumulate(each.shape, operator.mul)} for each in (x, found))
@@ -85,7 +91,10 @@ def _regrouped(x: Traced, shape: tuple[int, ...]) -> Traced:
 
 
 def _merged(x: Traced, nodes: Array) -> Array:
-    """The looped axis, which lies between the middle two of these four, merged with both."""
+    """Merges three axes into one looped axis.
+
+    `nodes` is `(outer, slow, fast, inner)`, and the old looped axis lies between `slow` and `fast`.
+    """
     assert x.rows is not None
     rows, (outer, slow, fast, inner) = x.rows, nodes.shape
     starts = [i * rows.count * fast + j for i in range(slow) for j in range(fast)]
@@ -99,7 +108,7 @@ def _merged(x: Traced, nodes: Array) -> Array:
 
 
 def _in_blocks(x: Traced, nodes: Array, block: int) -> Array:
-    """The looped axis, the middle one of these three, as a loop over written-out blocks."""
+    """Splits the looped axis, the middle axis of `nodes`, into a loop over written-out blocks."""
     assert x.rows is not None
     g, loop = graph(), x.rows
     rows = g.rows(loop.count // block)
@@ -151,7 +160,7 @@ def _copy(x: Traced, order: str = "K") -> Traced:
 
 @implements(np.full_like)
 def _full_like(x: Traced, fill_value: Any, dtype: Any = None, shape: Any = None) -> Traced:
-    """It is looped over an axis as long as `x`'s rows, if it has one."""
+    """`np.full_like`. An axis of the result that is as long as `x`'s looped one is looped too."""
     x = lift(x)
     found = broadcast_to(lift(fill_value, dtype or x.dtype), x.shape if shape is None else shape)
     if x.rows and x.rows.count in found.shape:
@@ -175,7 +184,7 @@ def _along(axis: int, x: Any, key: Any) -> Any:
 
 
 def _indexed(function: Any, x: Any, amount: Any, axis: int | None) -> Any:
-    """For a function that only chooses places on one axis: NumPy says which."""
+    """Applies a function that only rearranges one axis, by running it on that axis's indices."""
     x, axis = (np.ravel(x), 0) if axis is None else (x, axis)
     return _along(axis, x, function(np.arange(x.shape[axis]), amount))
 
@@ -222,7 +231,7 @@ def _as_columns(x: Any) -> Any:
 
 
 def _one_tuple(args: tuple[Any, ...]) -> Any:
-    """An array's methods take `(2, 3)` or `2, 3` alike."""
+    """The shape or axes given to an array's method, which takes `(2, 3)` or `2, 3` alike."""
     return args[0] if len(args) == 1 else args
 
 

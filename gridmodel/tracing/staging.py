@@ -17,9 +17,9 @@ from sutro_check.gridmodel.tracing.graph import PASSIVE, Node, Origin
 from sutro_check.gridmodel.tracing.pruning import in_order
 
 NEAR_HOPS = 38
-"""About how far a copy will be."""
+"""An estimate of a copy's distance from the processor."""
 BUSY_WORDS = 1000
-"""About how many cells will be nearer than any column."""
+"""An estimate of how many cells will be nearer than any column."""
 MANY_READS = 400
 """A loop that reads a word this often gets a copy of its own."""
 
@@ -28,7 +28,11 @@ _Read = tuple[Node, Node, int]
 
 
 def insert_near_copies(body: Body) -> None:
-    """Nothing has a cell yet, so distances are guesses: columns of one length lie together."""
+    """Inserts the copies into the body, in place.
+
+    No word has a cell yet, so a column's distance is estimated. The estimate assumes that all the
+    columns of one length lie together, just past `BUSY_WORDS`.
+    """
     words: Counter[int] = Counter()
     for node in every_node(body):
         if node.op == "column":
@@ -46,7 +50,7 @@ def every_node(body: Body) -> Iterator[Node]:
 
 
 def _reads(item: list[Node] | FusedLoop, depth: int, passes: int = 1) -> Iterator[_Read]:
-    """Those of the values at that depth."""
+    """The item's reads of values that belong to the body at that depth."""
     if isinstance(item, FusedLoop):
         for inner in item.body:
             yield from _reads(inner, depth, passes * item.count)
@@ -57,7 +61,7 @@ def _reads(item: list[Node] | FusedLoop, depth: int, passes: int = 1) -> Iterato
 
 
 def _insert(body: Body, depth: int, hops: dict[int, float]) -> None:
-    """A copy serves one loop, or one run of straight-line code."""
+    """Inserts the copies at that depth and deeper. Each serves one loop or straight-line run."""
     reads = [list(_reads(item, depth)) for item in body]
     readers = Counter(value for own in reads for value in {value for value, _, _ in own})
     rewritten: Body = []

@@ -89,7 +89,7 @@ def _reader(get: Node) -> _Readers:
 
 
 def _stretches(groups: list[_Readers], rows: int) -> Iterator[_Stretch]:
-    """They cover all the rows. Those that nothing reads have no `gets`."""
+    """Stretches that cover all the rows, in order. One that nothing reads has no `gets`."""
     at = 0
     for readers, limit in zip(groups, [*(each.first for each in groups[1:]), rows], strict=False):
         stretch = _in_step(readers, at, limit)
@@ -103,11 +103,16 @@ def _stretches(groups: list[_Readers], rows: int) -> Iterator[_Stretch]:
 
 
 def _in_step(readers: _Readers, start: int, limit: int) -> _Stretch | None:
-    """The stretch, within those rows, in which each pass receives all that the same pass reads."""
+    """A stretch between rows `start` and `limit` that the readers' own loop can receive.
+
+    Each pass then receives the rows that it reads. Returns None if the readers don't go through the
+    tape in order.
+    """
     scope, strides = readers.gets[0].scope, readers.gets[0].index.strides
     if any((get.scope, get.index.strides) != (scope, strides) for get in readers.gets):
         return None
-    # An author's loop can't be split, so it could otherwise need words that come after its own.
+    # An author's loop can't be split, and may use words from later on the tape. So it receives its
+    # own rows only if nothing after them is read.
     if not strides or (scope.ancestor(1).authored and not readers.last):
         return None
     passes = 1
@@ -122,7 +127,10 @@ def _in_step(readers: _Readers, start: int, limit: int) -> _Stretch | None:
 
 
 def _receive(graph: Graph, part: Part, stretch: _Stretch, place: int) -> list[Node]:
-    """A stretch's `recv`s, in order. Its `get`s become them, or read where they were stored."""
+    """Makes a stretch's `recv`s, in order.
+
+    Each of its `get`s either becomes a `recv`, or reads a column in which the words are stored.
+    """
     graph.origin = Origin(part.columns[0].origin.line)
     if not stretch.gets:
         skipping = graph.open[0].child(stretch.passes * len(part.columns))

@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from sutro_check.gridmodel.tracing.graph import Node, Scope
 
 _TAPE_TIME = 2**32
-"""Each stretch of the tape arrives this much later: after all that can be done without it."""
+"""The time between stretches of the tape.
+
+It is so large that all the work that needs only earlier stretches is done before the next one.
+"""
 
 
 @dataclass(eq=False, slots=True)
@@ -27,7 +30,7 @@ class Unit:
 
     @property
     def is_get(self) -> bool:
-        """A word that is in memory already, so that any loop can read it."""
+        """Whether it only names a word that is in memory already, which any loop can read."""
         return self.nodes[0].op == "get" and not (self.loop and self.loop.authored)
 
 
@@ -39,7 +42,7 @@ def timed_units(nodes: list[Node], depth: int) -> list[Unit]:
 
 
 def needs_of(node: Node, depth: int) -> tuple[Node, ...]:
-    """Within its own loop's body, a carry is there from the start."""
+    """The nodes that must come before this one. A carry needs none inside its own loop's body."""
     return () if node.op == "carry" and node.scope.depth == depth else node.args
 
 
@@ -62,7 +65,11 @@ def _units(nodes: list[Node], depth: int) -> list[Unit]:
 
 
 def _set_times(units: list[Unit]) -> None:
-    """What leaves its loop is done as early as it can be, and the rest no later than it must be."""
+    """Sets each looped unit's time.
+
+    A `recv`, or a unit whose value is used outside the loops, runs as early as it can. Any other
+    runs with its first user, unless `_bring_forward` moves it.
+    """
     for unit in units:
         waits = (each.earliest + bool(each.loop and not unit.loop) for each in unit.inputs.values())
         arrives = unit.nodes[0].number * _TAPE_TIME if unit.nodes[0].op == "recv" else 0
@@ -81,10 +88,11 @@ def _set_times(units: list[Unit]) -> None:
 
 
 def _bring_forward(movable: list[Unit], time: int) -> None:
-    """Go on with the work of the loops at `time`, up to where it leaves the fewest values.
+    """Moves some of `movable`, in order, into the loops at `time`.
 
-    `change` is how many more values would have to wait. A unit that is taken adds its own, and
-    frees each input that no other later unit awaits.
+    It stops where the fewest values must be stored for later loops. `change` is the change in that
+    number so far. Moving a unit adds its outputs, and removes each input that no other later unit
+    uses.
     """
     taken: dict[Unit, None] = {}
     awaited: dict[Node, int] = {}

@@ -50,7 +50,7 @@ def store(r: Routine) -> None:
 
 
 def atomic(r: Routine) -> None:
-    """Lanes take turns in ascending order, which is one of many orders that a card may take."""
+    """`atom`. Lanes take turns in ascending order, which is one of many that a card may take."""
     targets, address, *operands = r.operands
     *modifiers, name, kind = (each for each in r.opcode[1:] if each not in ("noftz", "v2", "v4"))
     if name in _KNOWN:  # PTX allows the operation before the other modifiers too
@@ -136,7 +136,7 @@ def _plain_access(r: Routine, address: Field, modifiers: Sequence[str]) -> "_Acc
 class _Access:
     """The same number of bytes at an address for each of some lanes, checked to be in bounds.
 
-    The other lanes are sent to a harmless place, so that no lane needs a branch of its own.
+    The other lanes access a dummy address, so that no lane needs a branch of its own.
     """
 
     def __init__(
@@ -159,7 +159,7 @@ class _Access:
             self._offsets += self._addresses.to("u64")
 
     def _check_bounds(self, last_region: Value) -> None:
-        """An instruction nearly always stays in the region that it reached last time."""
+        """Fails if a lane is out of bounds. It first tries the region that was hit last time."""
         r, addresses = self._r, self._addresses
 
         def inside(index: Value) -> Value:

@@ -157,7 +157,7 @@ _TRUE = {"u32": -1, "s32": -1, "f32": 0x3F800000, "f16x2": 0x3C00, "f16": 0x3C00
 
 
 def _comparison(modifiers: list[str], kind: str, as_number: bool) -> Operation:
-    """A second result is the opposite of the first, or is for the upper halves of a pair."""
+    """`setp` and `set`. A second result negates the first, or is for a pair's upper halves."""
     true = modifiers.pop() if as_number else ""
     relation, *rest = modifiers
     _allow(rest, "ftz and or xor")

@@ -21,7 +21,7 @@ BLOCK_SIZE = "%ntid.x"
 
 _FIXED = {"%tid.y": 0, "%tid.z": 0, "%ntid.y": 1, "%ntid.z": 1, "WARP_SZ": WARP}
 _COMPILED_IN = {"shfl", "prmt", "lop3", "cp", "bar", "barrier"}
-"""Their literals select what they do, so each value gets a routine of its own."""
+"""Opcodes whose literals select what they do, so that each value gets a routine of its own."""
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Branches, barriers, and the scheduler that runs a block's warps in turn.
 
-Lanes that part at a branch form groups. The group furthest behind in the code runs first, and
-stops at each label, which brings the groups together again where their paths meet.
+Lanes that diverge at a branch form groups. The group furthest behind in the code runs first, and
+stops at each label, so the groups reconverge where their paths meet.
 """
 
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ def converge(r: Routine) -> None:
 
 
 def poll(r: Routine) -> None:
-    """This follows an atomic read in a loop, which may be waiting for another warp or block."""
+    """Lets other warps run now and then. It follows an atomic read in a loop, which may spin."""
     r.warp["polls"] = (r.warp["polls"] + 1) % POLLS_PER_TURN
     with r.code.when(r.warp["polls"] == 0):
         r.park(r.group, r.index(r.following) | CONVERGING)

@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from sutro_check.kernels.emulator.races import RaceCheck
 
 MAX_RESIDENT_WARPS = 132 * 64
-"""As on an H100. Blocks that wait for more blocks than fit at once are deadlocked."""
+"""The most warps that run at once, as on an H100. Blocks that wait for more are deadlocked."""
 
 WATCHED_EVENTS, WATCHED_BLOCKS, WATCHED_BYTES = 200_000, 2**16, 2**28
-"""A watch follows this many events, for about 0.2 s, and leaves out a launch that is larger."""
+"""`Watcher` checks this many events, in about 0.2 s, and no launch with more blocks or bytes."""
 
 _FUEL = 4096
-"""A turn passes this many labels at most, so Python soon gets to handle a signal."""
+"""The most labels that a block passes before it returns, so that Python can handle a signal."""
 _LAUNCH = np.dtype([(name, np.int64) for name in layout.LAUNCH])
 _BLOCK = np.dtype([(name, np.int64) for name in layout.BLOCK])
 _SCHEDULER = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint64, ctypes.c_uint64)
@@ -61,7 +61,7 @@ class Shape(NamedTuple):
 
 
 class _Seat:
-    """In a new seat all lanes have exited, and whatever is unwritten reads as NaN or -1."""
+    """One running block's memory. At first all lanes have exited, and all words are NaN or -1."""
 
     def __init__(self, index: int, size_bytes: int) -> None:
         self.bytes = aligned_bytes(size_bytes, 0xFF)
@@ -94,7 +94,8 @@ class Dispatcher:
 
             sizes = self._blocks, shape.warps, self._shared_end
             self._races = races.RaceCheck(assembly, memory, *sizes)
-            # Fuel is looked at only between stretches of code, whose events must fit too.
+            # Fuel is checked only between straight-line stretches of code, so the trace needs room
+            # for a stretch's events beyond it.
             events = _FUEL + 2 * len(assembly.starts) + 4
             self._trace = np.empty((events, layout.EVENT_WORDS), np.int64)
 
@@ -168,7 +169,7 @@ class Dispatcher:
             raise self._fault(f"{found.problem}, {self._by(*found.access)}{detail}")
 
     def _has_repeated(self) -> bool:
-        """The emulator is deterministic, so a launch that comes back to a state will never end."""
+        """Whether this state has occurred before. If so, the launch will repeat it for ever."""
         digest = hashlib.sha256(self._state["blocks_started"].tobytes())
         for seat in self._seats:
             digest.update(seat.bytes.data)
@@ -221,7 +222,8 @@ class Watcher(Dispatcher):
         fits = blocks <= WATCHED_BLOCKS and size_bytes <= WATCHED_BYTES
         super().__init__(kernel, shape, memory, check=fits)
         self.race: str | None = None
-        # To follow an acquire takes time for each block.
+        # Checking an acquire takes time in proportion to the blocks, so such a kernel gets fewer
+        # events.
         self._events_left = WATCHED_EVENTS // (1 + kernel.assembly.acquires * blocks // 64)
 
     def _check_trace(self, races: "RaceCheck") -> None:

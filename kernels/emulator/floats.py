@@ -107,7 +107,7 @@ def extreme(a: Value, b: Value, largest: bool, keeps_nan: bool = False) -> Value
 
 
 def exp2(x: Value) -> Value:
-    """Within 2 ulps, as a card's is. The C library's takes one lane at a time."""
+    """`2**x` within 2 ulps, as on a card. The C library's would take one lane at a time."""
     bounded = where(x < -160, -160, where(x > 160, 160, x))
     shifted = bounded + 1.5 * 2**23  # its last bits are the nearest whole number
     whole, fraction = shifted.view("s32") - 0x4B400000, bounded - (shifted - 1.5 * 2**23)

@@ -27,7 +27,7 @@ MAX_GRID = (2**31 - 1, 65_535, 65_535)
 MAX_SHARED_BYTES = 227 * 1024
 
 _NO_MEANING = (LookupError, ValueError, TypeError, AssertionError, RuntimeError)
-"""What a meaning, or LLVM's verifier, raises for an opcode or operands that it does not know."""
+"""What a function in `MEANINGS`, or LLVM's verifier, raises for an unknown opcode or operand."""
 
 
 @functools.lru_cache(maxsize=256)

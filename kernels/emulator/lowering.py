@@ -18,7 +18,7 @@ from sutro_check.kernels.emulator.ptx import (
 )
 
 MAX_INSTRUCTIONS = 2_000_000
-"""Once calls are inlined."""
+"""The most instructions in a kernel, once its calls are inlined."""
 
 _ACCESSES = {"ld", "st", "atom", "red"}
 _SPACES = {"global", "const", "shared", "shared::cta", "local"}
@@ -109,7 +109,7 @@ def _simplify(old: Instruction, module: Module) -> Iterable[Instruction]:
 
 
 def _parameter_load(old: Instruction, source: Address) -> Instruction:
-    """A kernel's parameter is a number in the code, of which a load may take a part."""
+    """Rewrites a parameter's load as a move of a literal, or an extraction of some of its bits."""
     target, kind, bits = old.operands[0], old.opcode[-1], 8 * access_bytes(old.opcode)
     if source.offset or kind[0] == "s":
         field = (target, source.base, str(8 * source.offset), str(bits))
@@ -169,7 +169,10 @@ def _check_products(body: Iterable[Instruction]) -> Iterator[Instruction]:
 
 
 def _resolve_generic_addresses(body: Sequence[Instruction]) -> Iterator[Instruction]:
-    """`cvta` tags a shared or local address, and an access that names no space looks at the tag."""
+    """Gives a space to each access that names none, by testing the tag that `cvta` has set.
+
+    `cvta` marks a shared or local address in its top two bits.
+    """
     windows = sorted({each.opcode[1] for each in body if each.opcode[0] == "cvta"} & _TAGS.keys())
     for old in body:
         name, *modifiers = old.opcode
@@ -226,7 +229,8 @@ def _settle_ordering(body: Sequence[Instruction]) -> list[Instruction]:
     """Decide which atomics acquire and release, and drop what has no effect here.
 
     An atomic whose result is never read cannot acquire. In a kernel with a fence between blocks,
-    every atomic acquires and releases. A load that only guesses for a compare-and-swap is atomic.
+    every atomic acquires and releases. A load that supplies the expected value of a
+    compare-and-swap counts as atomic.
     """
     used = {register.name for each in body for register in each.sources()}
     guesses = {

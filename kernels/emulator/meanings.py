@@ -1,4 +1,4 @@
-"""The one table of what instructions mean. The fast run and the race check share it."""
+"""The function that writes each opcode's machine code. Runs with and without checks share them."""
 
 from collections.abc import Callable
 

@@ -97,7 +97,7 @@ _VARIABLE = re.compile(
 
 
 def parse(text: str) -> Module:
-    """A name that is declared inside braces gets a suffix, so each name is unique in the module."""
+    """Parses a module. A name declared inside braces gets a suffix that makes it unique."""
     text = re.sub(r"(?s)// begin inline asm.*?// end inline asm", _without_locations, text)
     text = re.sub(r'("[^"\n]*")|//.*', r"\1", text).rstrip()
     lines = _SourceLines(text)
@@ -128,7 +128,7 @@ def parse(text: str) -> Module:
 
 
 def _without_locations(assembly: re.Match[str]) -> str:
-    """LLVM counts each further line of inline assembly as a further line of Python."""
+    """Drops `.loc`s from inline assembly, where LLVM counts each line as another line of Python."""
     return re.sub(r"\.loc\b.*", "", assembly[0])
 
 
@@ -158,7 +158,7 @@ class _SourceLines:
         self._latest: dict[tuple[str, ...], str] = {}
 
     def read(self, location: str) -> str:
-        """Line 0 stands for no line, and gives an empty string."""
+        """The source lines of a `.loc`. Line 0 stands for no line, and gives an empty string."""
         place, *callers = re.findall(r"(?:^|inlined_at )(\d+) (\d+) (\d+)", location)
         if place[1] == "0":
             return ""

@@ -5,8 +5,9 @@ them. For each word and each kind of access there is one record, which covers al
 that are not yet known to be ordered: one thread, how widely the others are spread around it, and
 the time of the latest. So the verdict does not depend on the order in which threads happen to run.
 
-The clock ticks at each barrier. An access is ordered before a thread if it is older than that
-thread's limit for it. A word is as wide as the kernel's narrowest access, and at most 4 bytes.
+A logical clock ticks at each barrier. A thread has a *limit* for each source of accesses: the time
+of its last synchronisation with that source. An access happens before the thread's own if it is
+older than the limit. A word is as wide as the kernel's narrowest access, and at most 4 bytes.
 """
 
 from typing import NamedTuple
@@ -43,7 +44,7 @@ from sutro_check.kernels.plan import WARP
 MAX_IN_FLIGHT = 1024
 """Asynchronous instructions of one warp that have not been waited for."""
 _RELEASE_ROWS = 1021
-"""Addresses share this many records of releases. Sharing can hide a race, but never invents one."""
+"""The rows in the hash table of releases. A collision can hide a race, but never invents one."""
 
 _KIND, _FLAGS, _WORD, _NUMBER, _SEAT, _WARP_NUMBER, _LANES, _AMOUNT = range(len(EVENT))
 _ADDRESSES, _DATA = len(EVENT), len(EVENT) + WARP
@@ -66,7 +67,7 @@ class Access(NamedTuple):
     block: int
     thread: int
     word: int
-    """Of the instruction, in the code."""
+    """Where its instruction starts in the code."""
 
 
 class Finding(NamedTuple):
@@ -76,12 +77,12 @@ class Finding(NamedTuple):
 
 
 class _Shadow(NamedTuple):
-    """What is known of one memory."""
+    """Shadow memory: what the check knows of each byte and word of global memory."""
 
     states: Array
-    """For each byte."""
+    """Each byte's state: `_WRITTEN`, `_UNWRITTEN` or `_ARRIVING`."""
     values: Array
-    """The last that a plain write left in each byte."""
+    """The value that the last non-atomic write left in each byte."""
     records: Array
     """`(words, kinds of access, 4)`."""
 
@@ -100,7 +101,7 @@ class _Seats(NamedTuple):
     limits: Array
     """The limit for each other block's accesses. It is empty if the kernel never acquires."""
     acquired: Array
-    """What single threads have learnt from atomics. The rest learn it at the next barrier."""
+    """The limits that some thread has acquired by an atomic. They become `limits` at a barrier."""
     in_flight: Array
     """For each warp, the asynchronous events. Their `_NUMBER` counts the commits since."""
     in_flight_count: Array
@@ -172,7 +173,7 @@ class RaceCheck:
 
 
 def compile_now() -> None:
-    """Compiling takes seconds. Once the judge has done it, no entry's jobs need to."""
+    """Compiles the race check into the cache. That takes seconds, which it spares each job."""
     check = RaceCheck(Assembly("", {}, []), Memory([]), blocks=1, warps=1, shared_bytes=0)
     check.follow(np.empty((0, EVENT_WORDS), np.int64))
 
@@ -236,7 +237,10 @@ def _synchronise(event: Array, seats: _Seats, grid: _Grid) -> None:
 def _advance_groups(
     event: Array, memory: _Shadow, seats: _Seats, grid: _Grid, found: Array
 ) -> None:
-    """An asynchronous access may happen at any time until its wait, so it counts at both ends."""
+    """Handles a commit or a wait, and checks each asynchronous access that the wait finishes.
+
+    Such an access may happen at any time until its wait, so it is checked at both ends.
+    """
     seat, warp, kept = event[_SEAT], event[_WARP_NUMBER], 0
     in_flight = seats.in_flight[seat, warp]
     for index in range(seats.in_flight_count[seat, warp]):
@@ -273,7 +277,7 @@ def _access(
     releases = flags & RELEASES != 0 and kind == ATOMIC_WRITE
 
     def spread_to(word: int, earlier: int, thread: int) -> int:
-        """How far apart this thread and a record's accesses are, unless they are ordered."""
+        """The level at which a record's accesses are unordered with this thread, or `_ORDERED`."""
         when, spread = records[word, earlier, _WHEN], records[word, earlier, _SPREAD]
         who = records[word, earlier, _WHO] - block * threads
         if when < oldest:
@@ -360,7 +364,10 @@ def _region(regions: Array, address: int) -> int:
 
 @jit
 def _hand_over(event: Array, seats: _Seats, grid: _Grid) -> None:
-    """A release passes on what its block knew at its last barrier, and what it has acquired."""
+    """Passes limits from a release to an acquire.
+
+    A release publishes its block's accesses up to its last barrier, and the limits it has acquired.
+    """
     flags, block, seat = event[_FLAGS], event[_NUMBER], event[_SEAT]
     if not flags & (ACQUIRES | RELEASES):
         grid.touched[block] = grid.clock[0]

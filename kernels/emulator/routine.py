@@ -42,7 +42,7 @@ class Field(NamedTuple):
 
 
 class Routine:
-    """A meaning calls these methods. It must read all its operands before it writes any."""
+    """A function of `MEANINGS` calls these methods. It must read all operands before any write."""
 
     def __init__(self, name: str, form: str) -> None:
         self.code = Code(name, ["u64", "u64", "u64", "u32", "u32"])
@@ -131,7 +131,7 @@ class Routine:
         return ((instruction - self.launch["code"]) / WORD_BYTES).to("u32")
 
     def park(self, lanes: Value, place: Value | int) -> None:
-        """Record where some lanes go on. The routine then returns to the scheduler."""
+        """Stores where some lanes will resume. The routine then returns to the scheduler."""
         places = self.warp.address + layout.PLACES_START
         places.store(where(lanes.each_bit(), place, places.load("u32", WARP)))
 

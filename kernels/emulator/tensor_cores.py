@@ -48,7 +48,7 @@ def product(r: Routine) -> None:
 
 
 def _multiply_add(a: Value, b: Value, c: Value) -> Value:
-    """A product of narrow floats is exact in `f32`, so it need not be fused."""
+    """`a * b + c`. A product of narrow floats is exact in `f32`, so it need not be fused."""
     intrinsic = {"f32": "fmuladd", "f64": "fma"}.get(c.kind)
     return a.apply(intrinsic, b, c) if intrinsic else a * b + c
 
@@ -103,7 +103,7 @@ def _row_addresses(r: Routine) -> None:
 
 
 def proxy_fence(r: Routine) -> None:
-    """It shows `wgmma` what has been written to shared memory."""
+    """`fence.proxy.async`, which makes earlier writes to shared memory visible to `wgmma`."""
     if r.opcode[1:3] != ("proxy", "async"):
         raise KeyError(r.opcode)
     r.trace(layout.PROXY_FENCE)

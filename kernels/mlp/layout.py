@@ -25,14 +25,14 @@ FEATURES = 2 * SHARE
 
 @dataclass(frozen=True)
 class Layout:
-    """Fields only, and no properties: Triton files compiled code under this object's `repr`."""
+    """The sizes and offsets. It has no properties, because Triton keys its cache on the `repr`."""
 
     pixels: constexpr
     width: constexpr
     batch: constexpr
     threads: constexpr
     group_rows: constexpr
-    """Rows past the end of the batch are computed, and never summed. So are spare units."""
+    """Rows in a group. Padding rows and units are computed too, but never enter a sum."""
 
     # Lengths.
     group: constexpr

@@ -15,7 +15,7 @@ MAX_BATCH = 50
 
 
 def covers(tier: Tier, mlp: Mlp) -> bool:
-    """Above width 32, shared memory holds a batch of at most 40."""
+    """Whether the kernel takes this shape. Above width 32, the batch can be at most 40."""
     return (
         tier.pixels <= MAX_PIXELS
         and mlp.width <= MAX_WIDTH

@@ -12,7 +12,7 @@ from sutro_check.tiers import Tier
 
 
 def plan(tier: Tier) -> Plan:
-    """Its one output is "labels". It rounds products to float16, so it has no claim to bits."""
+    """Its one output is "labels". It rounds products to float16, so it is not bit for bit."""
     if tier.pixels != fast.D.value or tier.train_rows < FAST_FIT_ROWS:
         raise InputError(
             f"the fast QDA kernel takes at least {FAST_FIT_ROWS} training images of 3×3 pixels, "

@@ -9,9 +9,9 @@ from sutro_check.kernels.qda.device import ordered
 from sutro_check.tiers import CLASSES, Tier
 
 MAX_SIDE = 3
-"""A block has a thread for each entry of a covariance matrix."""
+"""The largest side of an image, since a block has a thread for each entry of a covariance."""
 MAX_TRAIN_ROWS = 4_096
-"""A block holds all the training labels at once."""
+"""The most training rows, since a block holds all their labels at once."""
 
 _QUERIES_IN_A_BLOCK = 16
 

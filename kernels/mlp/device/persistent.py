@@ -99,7 +99,7 @@ def learn(
 
 @triton.jit
 def _clear(base, thread, L: tl.constexpr):
-    """Zeros for the padding, and ones for the feature that `b1` is the weight of."""
+    """Fills shared memory with zeros, and with ones for the feature that `b1` is the weight of."""
     ones: tl.constexpr = L.x + L.pixels * L.line
     for first in tl.static_range(0, L.words, L.threads):
         word = first + thread
@@ -180,7 +180,7 @@ def _hidden(base, thread, L: tl.constexpr):
 
 @triton.jit
 def _scores(base, thread, FROM_ZERO: tl.constexpr, L: tl.constexpr):
-    """Two scores for each of the thread's cells. It has one unless the batch is large."""
+    """Two scores for each `roles.cell` of the thread. It has only one unless the batch is large."""
     w2: tl.constexpr = L.weights + FEATURES * L.vector
     pairs = ()
     for first_row in tl.static_range(0, L.batch, L.threads // SHARE):
@@ -241,7 +241,10 @@ def _store_group(base, LINES: tl.constexpr, thread, rows, L: tl.constexpr):
 
 @triton.jit
 def _update(base, thread, share, bias, step, L: tl.constexpr):
-    """A gradient sums the unit's `d1` times a feature, or the unit's `h` times a class's `d2`."""
+    """One SGD step on the thread's share of the parameters, and on its `b2`.
+
+    A gradient sums the unit's `d1` times a feature, or the unit's `h` times a class's `d2`.
+    """
     in_w2 = roles.layer(thread) == 1
     of_unit = _batch(base, tl.where(in_w2, L.h, L.d1) + roles.unit_line(thread) * L.line, L)
     zero = tl.zeros([L.threads], tl.float32)
@@ -274,7 +277,7 @@ def _batch(base, line, L: tl.constexpr):
 
 @triton.jit
 def _predict(base, thread, images, scores, labels, rows, L: tl.constexpr):
-    """For at most a batch of rows."""
+    """Stores the scores and labels of `rows` images, which are at most a batch."""
     _store_pixels(base, L.next_x, thread, _fetch(images, rows, thread, L), L)
     shared.sync_block()
     _hidden(base, thread, L)

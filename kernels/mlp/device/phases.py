@@ -94,7 +94,7 @@ def update(
 def _update_layer(
     inputs, errors, w, b, step, BATCH: tl.constexpr, INPUTS: tl.constexpr, OUTPUTS: tl.constexpr
 ):
-    """The bias is one more row of weights, whose input is 1."""
+    """One SGD step on a layer. The bias is treated as one more row of weights, whose input is 1."""
     index, row, column, live = _elements(INPUTS + 1, OUTPUTS)
     is_weight = row < INPUTS
     inputs += row
@@ -122,7 +122,7 @@ def predict(scores, labels, rows):
 
 @triton.jit
 def predict_rows(scores, labels, row, live):
-    """Ties go to the first class, and a NaN never takes over."""
+    """Stores each row's best class. Ties go to the first, and a later NaN never wins."""
     best = tl.load(scores + row * CLASSES, live)
     winner = tl.zeros(best.shape, tl.int32)
     for label in tl.static_range(1, CLASSES):

@@ -15,13 +15,17 @@ SHARE = tl.constexpr(layout.SHARE)
 
 @triton.jit
 def unit_line(thread):
-    """A number for the thread's hidden unit that runs from 0 to 7 in warp 0, and so on."""
+    """The line of `h` and of `d1` that the thread's unit has: 0 to 7 in warp 0, and so on."""
     return thread // 32 * 8 + thread // 2 % 8
 
 
 @triton.jit
 def unit(thread):
-    """A warp's units are two runs of 4, 16 apart. In four vectors, those cover all 32 banks."""
+    """The thread's hidden unit.
+
+    A warp's units are two runs of 4, 16 apart. Across four vectors those cover all 32 banks of
+    shared memory, so the warp's accesses don't conflict.
+    """
     return thread // 128 * 32 + thread // 32 % 4 * 4 + thread // 8 % 2 * 16 + thread // 2 % 4
 
 
@@ -56,10 +60,11 @@ def owns_b2(thread):
 
 @triton.jit
 def cell(thread, FIRST_ROW: tl.constexpr, L: tl.constexpr):
-    """The row that the thread scores, the lower of its two classes, and whether it counts.
+    """The row that the thread scores, the lower of its two classes, and whether it stores them.
 
-    Threads sit in squares of two rows by two pairs of classes. After those come the fifth pairs,
-    and then an odd row.
+    Classes c and c + 5 form a pair. For the first four pairs, each four consecutive threads cover
+    two rows by two pairs. The next threads take each row's fifth pair, and the last five take the
+    last row if the number of rows is odd. Spare threads repeat a cell, and don't store it.
     """
     rows: tl.constexpr = min(L.batch - FIRST_ROW, L.threads // SHARE)
     even: tl.constexpr = rows // 2 * 2

@@ -18,7 +18,7 @@ WIDE = tl.constexpr(16)
 PAIRS = tl.constexpr(64)
 """The 55 pairs, padded likewise."""
 QUERIES = tl.constexpr(16)
-"""For each block. The small tier then takes 63 blocks, which an A100 runs all at once."""
+"""Queries for each block. The small tier then takes 63 blocks, which an A100 runs all at once."""
 
 _HALF = tl.constexpr(params.FAST_FIT_ROWS // 2)
 _VARIANCE_FLOOR = tl.constexpr(params.FAST_VARIANCE_FLOOR)
@@ -69,7 +69,8 @@ def _rows(images, labels, start):
     row, lane = tl.arange(0, _HALF) + start, tl.arange(0, WIDE)
     is_pixel = lane[:, None] < D
     pixels = tl.load(images + row[None, :] * D + lane[:, None], is_pixel)
-    # Were the 1 the load's `other`, Triton would have each of the four warps take every root.
+    # The 1 comes from `where`, after the square root. With `tl.load(other=1)`, Triton would repeat
+    # every square root in all four warps.
     z = tl.where(is_pixel, tl.sqrt(pixels).to(tl.float16), 1.0)
     member = tl.load(labels + row[:, None]).to(tl.int32) == lane[None, :]
     return z, member.to(tl.float16)

@@ -39,9 +39,9 @@ def invert(matrix, i, j, D: tl.constexpr):
 
 @triton.jit
 def log(v):
-    """`reference.qda.plain.log` of each element. Scaling by two is exact, so it takes strides."""
+    """`reference.qda.plain.log` of each element. Halving is exact, so it takes several at once."""
     k = tl.zeros_like(v)
-    # 20, 10, 5, 3, 1 and 1, each taken or left, make up any number of steps to 40, and no more.
+    # Subsets of the strides 20, 10, 5, 3, 1 and 1 add up to every number of steps from 0 to 40.
     for stride in tl.static_range(_LOG_STRIDES):
         v, k = _toward_one(v, k, ((_LOG_STEPS >> stride) + 1) // 2)
     z = tl.div_rn(v - 1.0, v + 1.0)

@@ -61,7 +61,8 @@ def predict(
     score = tl.load(constant + label, is_class) - 0.5 * total
     tl.store(scores + query[:, None] * CLASSES + label, score, is_query & is_class)
 
-    # The reference starts from class 0, and a NaN neither takes over nor is overtaken.
+    # The reference starts from class 0 and compares with `<`. So a NaN wins in class 0, and loses
+    # in any other.
     rank = tl.where(is_class & (score == score), score, tl.where(label == 0, 1, -1) * float("inf"))
     tl.store(labels + query, tl.argmax(rank, 1, tie_break_left=True), query < rows)
 
@@ -73,8 +74,8 @@ def _gather_members(members, images, labels, label, rows, TILE: tl.constexpr, D:
     An ordered sum is a chain of adds, and this makes it a tenth as long. A burst of zero rows
     follows them, so that `_moments` needs no masks: adding +0.0 leaves a sum's bits as they are.
     """
-    # A vector load of the labels would lay rows out otherwise than the stores do, and each of
-    # those would then go through shared memory.
+    # This stops Triton from vectorising the load of the labels. That would give `row` another
+    # layout than the stores have, and each store would be converted through shared memory.
     row = tl.max_contiguous(tl.arange(0, TILE), 1)
     mine = tl.load(labels + row, row < rows, -1) == label
     pixels = ()
@@ -91,7 +92,7 @@ def _gather_members(members, images, labels, label, rows, TILE: tl.constexpr, D:
 
 @triton.jit
 def _moments(members, count, i, j, D: tl.constexpr):
-    """`mean[j]` and `covariance[i, j]`. Each lane takes both its means, to save an exchange."""
+    """`mean[j]` and `covariance[i, j]`. Each lane sums for both its means, to save a shuffle."""
     sum_i = tl.zeros([LANES], tl.float32)
     sum_j, products = sum_i, sum_i
     done = 0
