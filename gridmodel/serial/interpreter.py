@@ -111,6 +111,7 @@ def _instruction_rows(table: ProgramTable) -> Array:
 def _strides(table: ProgramTable) -> dict[int, dict[int, int]]:
     """For each scope, how far one pass moves each sweep that is used inside it."""
     moving = table.operands.where(table.operands.sweeps > 0)
+    # Each (scope, sweep) is packed into one integer, so that `np.unique` finds the distinct pairs.
     pairs = np.unique(table.scope_of[moving.instructions] * len(table.sweeps) + moving.sweeps)
     by_depth = [{axis.depth: axis.stride for axis in sweep} for sweep in table.sweeps]
     strides: dict[int, dict[int, int]] = defaultdict(dict)
@@ -165,12 +166,13 @@ def _interpret(
         elif op == _END_OF_LOOP:
             scope = row["argument"]
             loop = loops[scope]
-            strides, finished = 1, passes[scope] + 1
+            # Each sweep moves on by one pass or, after the last, back to where the loop began.
+            passes_moved, finished = 1, passes[scope] + 1
             if finished == loop["passes"]:
-                strides, finished = 1 - finished, 0
+                passes_moved, finished = 1 - finished, 0
             passes[scope] = finished
             for move in range(loop["first_move"], loop["end_move"]):
-                shifts[moves[move]["sweep"]] += strides * moves[move]["stride"]
+                shifts[moves[move]["sweep"]] += passes_moved * moves[move]["stride"]
             if finished:
                 budget -= at - loop["first_row"]
                 at = loop["first_row"]

@@ -21,6 +21,8 @@ _BLOCK_WORDS = 2**16
 """The most words in a pattern, and about as many as a block has."""
 _OVERLAP_WORDS = 2**23
 """The most words in a pattern if the loops overlap a lot. Revisits are merged only inside one."""
+_OVERLAP_VISITS = 64
+"""Loops overlap a lot if they visit each word more than this many times, on average."""
 _MERGE_EFFORT = 32
 """Merging one loop's revisits takes about as long as listing the words this many times."""
 _AXIS_EFFORT = 2_000
@@ -140,7 +142,7 @@ def _parts(sweep: Sweep) -> list[_Part]:
     """Divides the axes between a pattern that is small enough and its repeats."""
     axes = sorted(sweep, key=lambda axis: (abs(axis.stride), axis.passes))
     words = _most_words(axes)
-    limit = _OVERLAP_WORDS if executions(axes) > 64 * words else _BLOCK_WORDS
+    limit = _OVERLAP_WORDS if executions(axes) > _OVERLAP_VISITS * words else _BLOCK_WORDS
     if words <= limit:
         return [_Part(axes, [])]
 
