@@ -8,6 +8,17 @@ from pathlib import PurePath
 from sutro_check.errors import InputError
 
 
+class LocatedInputError(InputError):
+    """An `InputError` whose message starts with the author's file and line."""
+
+    def __init__(self, line: str, reason: str) -> None:
+        super().__init__(line, reason)
+        self.line, self.reason = line, reason
+
+    def __str__(self) -> str:
+        return f"{self.line}: {self.reason}"
+
+
 def author_line() -> str:
     """The innermost caller that is not one of our tools or NumPy, such as "learner.py:97"."""
     frame = inspect.currentframe()
@@ -25,9 +36,9 @@ def failing_line(error: BaseException) -> str:
     return found
 
 
-def fault(message: str) -> InputError:
-    """An error whose message starts with the author's file and line."""
-    return InputError(f"{author_line()}: {message}")
+def fault(reason: str) -> LocatedInputError:
+    """An error at the author's line that is running now."""
+    return LocatedInputError(author_line(), reason)
 
 
 @cache

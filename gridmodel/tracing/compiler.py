@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sutro_check.errors import InputError
-from sutro_check.gridmodel.lines import failing_line
+from sutro_check.gridmodel.lines import LocatedInputError, failing_line
 from sutro_check.gridmodel.serial.acceptance import acceptable
 from sutro_check.gridmodel.serial.nodes import Region, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
@@ -73,11 +73,11 @@ def _checked(record: Callable[[Recording], _Trace]) -> _Trace:
     """
     found = record(first := Recording())
     if lost := [decoy for decoy in first.decoys if not decoy.found]:
-        raise InputError(f"{lost[0].line}: {advice.LABELS_AS_CONSTANTS}")
+        raise LocatedInputError(lost[0].line, advice.LABELS_AS_CONSTANTS)
     if line := _first_difference(first, record(Recording(rehearses=True)).recording):
-        raise InputError(f"{line}: {advice.NOT_REPEATABLE}")
+        raise LocatedInputError(line, advice.NOT_REPEATABLE)
     if first.decoys and _first_difference(first, record(Recording(other_decoys=True)).recording):
-        raise InputError(f"{first.decoys[0].line}: {advice.LABELS_AS_CONSTANTS}")
+        raise LocatedInputError(first.decoys[0].line, advice.LABELS_AS_CONSTANTS)
     return found
 
 
@@ -122,9 +122,9 @@ def _faults_located() -> Iterator[None]:
     except ValueError as error:
         line = failing_line(error)
         if isinstance(error.__cause__, InputError) and not isinstance(error, InputError):
-            raise InputError(f"{line}: {advice.INTO_PLAIN}") from None
-        if isinstance(error, InputError) and not str(error).startswith(line):
-            raise InputError(f"{line}: {error}") from None
+            raise LocatedInputError(line, advice.INTO_PLAIN) from None
+        if line and isinstance(error, InputError) and not isinstance(error, LocatedInputError):
+            raise LocatedInputError(line, str(error)) from None
         raise
 
 
@@ -154,8 +154,8 @@ def _kept(value: Any, title: str) -> Node:
     """A column that holds the array in row-major order."""
     try:
         x = lift(value)
-    except InputError as error:
-        raise InputError(f"{title}: {str(error).partition(': ')[2]}") from None
+    except LocatedInputError as error:
+        raise InputError(f"{title}: {error.reason}") from None
     g = graph()
     stride = math.prod(x.shape[x.axis + 1 :]) if x.axis is not None else 1
     pieces = [
