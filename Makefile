@@ -12,9 +12,10 @@ run: .venv/.core
 test: .venv/.dev
 	$(BIN)/pytest -m "not gpu" --benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
+## `--config` makes ruff ignore any configuration in an outside entry's folder.
 lint: .venv/.dev
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
+	$(BIN)/ruff check --config pyproject.toml .
+	$(BIN)/ruff format --config pyproject.toml --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
