@@ -211,3 +211,13 @@ def test_only_a_replay_that_would_change_nothing_is_skipped():
         change()
         graph.replay()
         assert y.item() == wanted
+
+
+@on_the_standin
+def test_an_entrys_own_error_in_a_compiled_function_is_not_taken_for_a_refusal():
+    def work():
+        raise RuntimeError("my captured value is wrong")
+
+    with pytest.raises(RuntimeError, match="my captured value") as raised:
+        captured(torch.compile(work))
+    assert standin.why_not_checked(raised.value) is None

@@ -230,6 +230,8 @@ CAVEATS = {
     "x.half() * 0.1": [ROUNDING],
     "x @ x": ["the rounding of a library's matrix products"],
     "x.long().topk(1)": ["the order of ties in torch's sorts"],
+    "torch.nn.functional.one_hot(x.long(), 3)": [],
+    "x.scatter(0, x.long(), x)": ["the order of repeated indices in torch's scatters"],
     "torch.randperm(3, device='cuda')": ["CUDA's random numbers"],
 }
 

@@ -37,6 +37,8 @@ def caveat(
         return None
     if name in _TIES:
         return "the order of ties in torch's sorts"
+    if name == "scatter" and not isinstance(arguments[3], Tensor):
+        return None  # it writes one number everywhere, as `one_hot` does, so order can't matter
     if name in _SCATTERS:
         return "the order of repeated indices in torch's scatters"
     floats = {t.dtype for t in tensors if t.is_floating_point() or t.is_complex()}
