@@ -203,12 +203,20 @@ def test_the_row_is_written_as_upstream_writes_its_original_tier_record():
     assert f"| 99.11% (grid) | {DASH} | {DASH} |" in upstream.row(result, "x")
 
 
+def test_a_cards_name_cannot_put_its_figure_among_the_grid_programs():
+    forged = entry("a", gpu=Gpu("grid model, serialized", "valid", "", 1.0, 9.0))
+    tables = [
+        [row[1] for row in rows] for _, (_, rows) in board.sections([forged, entry("b", 700, 9)])
+    ]
+    assert {tuple(names) for names in tables if "a" in names} == {("a",)}
+
+
 def test_every_view_says_how_the_entry_was_judged_and_what_was_not_checked(capsys):
     reasons = ["no driver", "it needs nvcc", "no driver"]
     result = entry("a", 700, 10, rules=[Rule("r", "not checked", why) for why in reasons])
     result.grid.upstream_refusal = "its proof is too long"
     result.implementations["gpu"] = Findings("bits", emulated=True, draws_run=7)
-    result.implementations["grid"].fresh_accuracy = Accuracy.of([681] * 22, 1000)
+    result.implementations["grid"].fresh_accuracy = Accuracy.of([662] * 3 + [684] * 19, 1000)
     result.implementations["grid"].mirrored_accuracy = Accuracy.of([679] * 3, 1000)
     views = shown(result, capsys)
     for text in views:
@@ -216,7 +224,8 @@ def test_every_view_says_how_the_entry_was_judged_and_what_was_not_checked(capsy
             assert fact in text
         assert "it needs nvcc" in text
     assert views[0].count("no driver") == 1
-    assert all(re.search(r"68.10% on 22 draws\W+67.90% on 3 draws", text) for text in views[:3])
+    paired = r"68.10% on 22 draws\W+67.90% on 3 draws\W+66.20% unflipped"
+    assert all(re.search(paired, text) for text in views[:3])
     result.sandbox = []
     assert all(re.search(r"Sandbox\W+(value=.)?none", text) for text in shown(result, capsys))
     assert "no sandbox" in board.render([result])

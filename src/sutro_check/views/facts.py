@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from sutro_check.base.accuracy import Accuracy, Chance
-from sutro_check.judge.result import Gpu, Grid, Result
+from sutro_check.judge.result import Findings, Gpu, Grid, Result
 from sutro_check.submission.manifest import IMPLEMENTATIONS, Implementation
 from sutro_check.tiers import TIERS
 from sutro_check.views.text import DASH, Table, two_figures
@@ -219,15 +219,26 @@ def beyond_the_declared_draws(result: Result) -> Table:
     rows = [
         [
             name + " (emulated)" * found.emulated,
-            *(
-                f"{each.mean_percent:.2f}% on {_count_of_draws(each)}" if each else DASH
-                for each in (found.fresh_accuracy, found.mirrored_accuracy)
-            ),
+            _mean(found.fresh_accuracy),
+            _mean(found.mirrored_accuracy) + _unflipped(found),
             DASH if found.starved_percent is None else f"{found.starved_percent:.0f}%",
         ]
         for name, found in result.implementations.items()
     ]
     return _without_blanks(["Implementation", "Fresh", "Mirrored", "Starved"], rows)
+
+
+def _mean(accuracy: Accuracy | None) -> str:
+    return f"{accuracy.mean_percent:.2f}% on {_count_of_draws(accuracy)}" if accuracy else DASH
+
+
+def _unflipped(found: Findings) -> str:
+    """The mirrored draws are the first of the fresh ones, so compare them with those alone."""
+    fresh, mirrored = found.fresh_accuracy, found.mirrored_accuracy
+    if not (fresh and mirrored) or len(fresh.per_draw) <= len(mirrored.per_draw):
+        return ""
+    correct = sum(fresh.per_draw[: len(mirrored.per_draw)])
+    return f" ({100 * correct / mirrored.total:.2f}% unflipped)"
 
 
 def _correct(result: Result, accuracy: Accuracy | None) -> str:

@@ -1,5 +1,6 @@
 """The text of an entry's report."""
 
+import importlib.metadata
 import json
 import shlex
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ class Attachments:
 
 def render(result: Result, attached: Attachments) -> str:
     blocks = [
-        *_opening(result),
+        *_opening(result, bool(attached.method)),
         *("## Accuracy evidence", *_accuracy(result, attached.predictions)),
         *("## Measured GPU cost", *_gpu(result)),
         *("## Grid-model cost", *_grid(result, attached.program)),
@@ -46,12 +47,14 @@ def render(result: Result, attached: Attachments) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _opening(result: Result) -> list[str]:
+def _opening(result: Result, has_method: bool) -> list[str]:
     credit = f"By {markdown(', '.join(result.contributors))}. " if result.contributors else ""
+    version = importlib.metadata.version("sutro-check")
     blocks = [
         f"# {markdown(': '.join(filter(None, [result.name, facts.task(result)])))}",
-        f"{credit}The verdict of sutro-check is **{facts.verdict(result)}**. "
-        "[The author describes the method](#the-method-in-the-authors-words) at the end.",
+        f"{credit}The verdict of sutro-check {version} is **{facts.verdict(result)}**."
+        + " [The author describes the method](#the-method-in-the-authors-words) at the end."
+        * has_method,
         upstream.row_in_a_table(result, REPORT),
         *upstream.remarks(result),
         *problems(result),

@@ -139,7 +139,8 @@ def _place(result: Result) -> str:
         held = all(facts.holds(result, name, target) for name in _in_the_row(result).values())
         if held and target in _TABLES:
             return f"This row belongs in upstream's table “{_TABLES[target]}”."
-    return "Upstream keeps no table for the highest target that this row holds."
+    lowest = min(_TABLES.keys() & TIERS[result.tier].targets)
+    return f"Upstream has no table for this row: its lowest on this tier is for {lowest}%."
 
 
 def _date(result: Result) -> str:
