@@ -17,7 +17,7 @@ from sutro_check.gridmodel.tracing import statements
 from sutro_check.gridmodel.tracing.graph import Node, Subscript
 
 FAMILY_WORDS = 2048
-"""A longer run of blocks would not fit in the gaps that hotter ones leave."""
+"""The most words in a family. A larger one would not fit the gaps between hotter blocks."""
 
 
 @dataclass(eq=False)
@@ -73,7 +73,7 @@ def with_cells(body: statements.Body, returned: dict[Node, str]) -> tuple[Body, 
 class _Allocator:
     returned: dict[Node, str]
     blocks: dict[Hashable, Block] = field(default_factory=dict)
-    homes: dict[Node, Word] = field(default_factory=dict)
+    word_of: dict[Node, Word] = field(default_factory=dict)
     in_place: dict[Node, Node] = field(default_factory=dict)
     """Values that are written straight over the carry whose next value they are."""
     open: list[Span] = field(default_factory=list)
@@ -120,8 +120,8 @@ class _Allocator:
                     heapq.heappush(free, held.pop(arg))
             if node is not nodes[-1]:
                 held[node] = heapq.heappop(free)
-                self.homes[node] = self._temporary(held[node], now)
-                words.insert(0, self.homes[node])
+                self.word_of[node] = self._temporary(held[node], now)
+                words.insert(0, self.word_of[node])
             elif node.op != "send":
                 words.insert(0, self._lasting(last, now))
             for block, _ in words:
@@ -133,9 +133,9 @@ class _Allocator:
 
     def _word(self, node: Node) -> Word:
         if node.op == "get":
-            block, start = self.homes[node.args[0]]
+            block, start = self.word_of[node.args[0]]
             return Word(block, node.index.plus(start) if start.offset else node.index)
-        return self.homes[node.args[0] if node.op == "last" else node]
+        return self.word_of[node.args[0] if node.op == "last" else node]
 
     def _block(self, key: Hashable, depth: int, now: Span) -> Block:
         if key not in self.blocks:
@@ -150,11 +150,11 @@ class _Allocator:
     def _lasting(self, node: Node, now: Span) -> Word:
         """Where a statement's result goes."""
         if node in self.in_place:
-            self.homes[node] = self.homes[self.in_place[node]]
+            self.word_of[node] = self.word_of[self.in_place[node]]
         elif node.op == "skip":
             return self._temporary(0, now)
         owner = node.target or node
-        if owner not in self.homes:
+        if owner not in self.word_of:
             depth = owner.scope.depth - (owner.op == "carry")
             run = None if node.target else self.run
             block = self._block(
@@ -162,14 +162,17 @@ class _Allocator:
             )
             block.region = self.returned.get(owner)
             block.kind = None if node.target else (owner.origin.line, owner.op, run)
-            self.homes[owner] = Word(block, Subscript(block.words))
+            self.word_of[owner] = Word(block, Subscript(block.words))
             block.words += owner.number if owner.op == "column" else 1
-        block, start = self.homes[owner]
+        block, start = self.word_of[owner]
         return Word(block, start.plus(node.index) if node.op == "put" else start)
 
 
 def _in_place(loop: statements.Loop) -> dict[Node, Node]:
-    """The next values that are computed once their carry has been read for the last time."""
+    """Maps a carry's next value to the carry, if the body doesn't read the old value afterwards.
+
+    The new value can then overwrite the old one, with no copy.
+    """
     carries = {carry.args[1]: carry for carry in loop.carries}
     found, read_later = {}, set[Node]()
     for item in reversed(loop.body if carries else []):

@@ -18,7 +18,7 @@ from sutro_check.gridmodel.tracing import cells
 
 SCRATCH = "(scratch)"
 PERIODS_TRIED = 24
-"""A repeat may start at any of this many next pieces of the same form."""
+"""How many later pieces of the same form are tried as the start of a loop's second pass."""
 
 _MACHINE_OPS = {"put": "copy", "skip": "recv", "lt": "cmp", "eq": "cmp", "not": "cmp"}
 
@@ -105,12 +105,12 @@ def _rolled_inside(pieces: list[_Code], depth: int) -> list[_Code]:
 
 def _rolled(pieces: list[_Code], depth: int, least: int) -> list[_Code]:
     """Loops of at least `least` passes, then loops of those loops, and so on."""
-    while len(shorter := list(_sweep(pieces, depth, least))) < len(pieces):
+    while len(shorter := list(_roll_once(pieces, depth, least))) < len(pieces):
         pieces = shorter
     return pieces
 
 
-def _sweep(pieces: list[_Code], depth: int, least: int) -> Iterator[_Code]:
+def _roll_once(pieces: list[_Code], depth: int, least: int) -> Iterator[_Code]:
     """From left to right, take the loop that covers the most pieces."""
     numbers: dict[_Form, int] = {}
     forms = [numbers.setdefault(piece.form, len(numbers)) for piece in pieces]

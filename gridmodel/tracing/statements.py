@@ -48,7 +48,7 @@ def _converted(body: fusion.Body, users: dict[Node, list[Node]]) -> Body:
 
 
 def _grouped(run: list[Node], users: dict[Node, list[Node]]) -> list[Statement]:
-    """A node joins the statement that holds all its users.
+    """Groups straight-line code into statements. A node joins the one that holds all its users.
 
     But one that a single array operation uses twice, as in a broadcast, is a statement by itself.
     That keeps the statements of an array's words alike, so that they can be rolled into a loop.
