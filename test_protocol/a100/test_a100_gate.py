@@ -72,7 +72,9 @@ def test_a_source_that_breaks_a_static_rule_is_not_run(tmp_path):
 def test_pytest_runs_the_same_rules_and_an_unclear_entry_fails_the_first(tmp_path):
     (path := tmp_path / "a.py").write_text("def f(): 1\ndef g(): 1\n")
     failed = suite(f"--submission={path}", "--difficulty=1", "-m", "fast").stdout
-    assert re.search(r"ERROR \S+test_entry_has_one_file_function_and_difficulty", failed)
+    assert "entry_has_one_file_function_and_difficulty" in re.findall(
+        r"ERROR .*::test_(\w+)", failed
+    )
     assert suite(f"--submission={path}:g", "--difficulty=1", "-m", "fast").returncode == 0
 
 
@@ -152,4 +154,5 @@ def test_every_rule_has_a_wrong_entry():
     texts = [(root / stage).read_text() for stage in A100.stages]
     rules = {name for text in texts for name in re.findall(r"def test_(\w+)", text)}
     tests = "".join(path.read_text() for path in root.glob("test_*/a100/test_*.py"))
-    assert {rule for rule in rules if rule not in tests} == {"entry_runs_in" + "_a_sandbox"}
+    quoted = {*re.findall(r'"(\w+)["[]', tests)}
+    assert rules - quoted == {"entry_runs_in" + "_a_sandbox"}

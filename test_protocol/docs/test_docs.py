@@ -14,6 +14,7 @@ from sutro_check.run.limits import Allowance
 from sutro_check.submission import manifest
 from sutro_check.testing.entries import frozen, gate, run, sutro, without_torch
 from sutro_check.tiers import TIERS
+from sutro_check.tracks import A100
 
 ROOT = layout.suite_folder()
 
@@ -51,7 +52,10 @@ def test_every_rule_and_each_tiers_limits_are_documented():
     manual = text("docs/rules.md")
     for path in ROOT.glob(f"test_*/{layout.RULE_FILES}"):
         for rule in re.findall(r"def test_(\w+)", text(path)):
-            assert f"`{rule}`" in (text("docs/a100-track.md") if "a100" in path.name else manual)
+            is_a100 = any(map(path.match, A100.stages))
+            page = "docs/a100-track.md" if is_a100 else "docs/rules.md"
+            listed = f"`{rule}`" in text(page)
+            assert listed, f"add a row for {rule} to {page}"
     limits = [Allowance().limits(tier) for tier in TIERS.values()]
     assert " | ".join(f"{each.time_s:,} s" for each in limits) in manual
     assert " | ".join(f"{each.memory_gib} GiB" for each in limits) in manual
@@ -80,6 +84,7 @@ def test_the_readme_has_each_entrys_count_and_price(folder, runner):
         form, price = runner.grid.program().form, runner.grid.score()
         assert form == "parallel" or not price.upstream_refusal
         figures += f"{form} | {price.energy_fj:,} | {price.cycles:,} |"
+    assert row, f"add a row for {folder.name} to README.md, with {figures}"
     assert figures in row[0]
 
 

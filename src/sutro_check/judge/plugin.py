@@ -115,6 +115,7 @@ class Judge:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if metafunc.definition.path.match(layout.RULE_FILES):
+            _require_well_formed(metafunc)
             folders = [entry.folder for entry in self._judged_by(metafunc.definition.path)]
             names = [folder.name for folder in folders]
             metafunc.parametrize("folder", folders, ids=names, indirect=True, scope="session")
@@ -153,9 +154,9 @@ class Judge:
         """None for a test of the suite itself."""
         if not (isinstance(item, pytest.Function) and item.path.match(layout.RULE_FILES)):
             return None
-        params, name = item.callspec.params, item.originalname.removeprefix("test_")
         if not (entry := self._entry_of(item)):
             return None  # the file was named on the command line, and is of another track
+        params, name = item.callspec.params, item.originalname.removeprefix("test_")
         rule_id = f"{name}[{params['implementation']}]" if "implementation" in params else name
         area = item.path.parents[1].name.removeprefix("test_")
         rule = Rule(rule_id, "incomplete", "it did not run", area)
@@ -201,7 +202,8 @@ class Judge:
     # Finishing
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.gate:
+        # If a rule file can't be collected, the gate gets no judgement, and shows pytest's output.
+        if self.gate and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
             [entry] = self.entries.values()
             self.gate.finish(entry.judgement)
         if session.exitstatus == pytest.ExitCode.OK and not session.config.option.collectonly:
@@ -211,25 +213,36 @@ class Judge:
 
     def _why_not_a_success(self, session: pytest.Session) -> str | None:
         """pytest exits with 0 when tests skip, and some skips must not look like a pass."""
-        for check in self._checks.values():
-            if self.chosen and check.rule.outcome == "incomplete":
-                return f"incomplete: {check.rule.message}"
+        rules = [check.rule for check in self._checks.values()]
+        if self.chosen and (incomplete := [r for r in rules if r.outcome == "incomplete"]):
+            return f"incomplete: {incomplete[0].message}"
         # Under xdist, the process that reports has no items of its own.
-        if {bool(item.get_closest_marker("gpu")) for item in session.items} != {True}:
+        if not session.items or not all(item.get_closest_marker("gpu") for item in session.items):
             return None
         if card.why_no_card():
             return f"no GPU test could run: {card.why_no_card()}"
-        rules = [check.rule for check in self._checks.values() if check.rule.id == _MEASURING_RULE]
-        if session.config.getoption("benchmark_only", False) or not rules:
-            return None
-        if any(rule.outcome == "passed" for rule in rules):
-            return None
-        telling = min(rules, key=lambda rule: rule.outcome == "not applicable")
-        return f"no energy was measured: {telling.message}"
+        return None if session.config.getoption("benchmark_only", False) else _why_no_energy(rules)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._complaint:
             terminalreporter.write_line(self._complaint, red=True)
+
+
+def _why_no_energy(rules: list[Rule]) -> str | None:
+    """None if an entry's energy was measured, or if no measurement was selected."""
+    measuring = [rule for rule in rules if rule.id == _MEASURING_RULE]
+    if not measuring or any(rule.outcome == "passed" for rule in measuring):
+        return None
+    applicable = [rule for rule in measuring if rule.outcome != "not applicable"]
+    return f"no energy was measured: {(applicable or measuring)[0].message}"
+
+
+def _require_well_formed(rule: pytest.Metafunc) -> None:
+    name = rule.definition.nodeid
+    if not rule.function.__doc__:
+        pytest.fail(f"{name} needs a docstring: its first line is shown on a pass", pytrace=False)
+    if "folder" not in rule.fixturenames:
+        pytest.fail(f"{name} must take a fixture of the entry, such as `result`", pytrace=False)
 
 
 @functools.cache
