@@ -65,6 +65,7 @@ def result(judgement):
 
 @pytest.fixture(scope="session")
 def submission(folder, result):
+    """The entry's manifest and files, read once."""
     submission = load(folder)
     result.describe(submission)
     return submission
@@ -96,6 +97,7 @@ def compiled(submission):
 
 @pytest.fixture(scope="session")
 def runner(request, judge, folder, submission, result):
+    """Runs the entry's implementations, and keeps the runs that several rules need."""
     with Runner(submission, judge.allowance, judge.progress) as runner:
         if LEARNER in submission.files:
             result.sandbox = runner.worker.sandbox
@@ -130,12 +132,17 @@ def implementation(request, judge, runner, result):
 
 @pytest.fixture
 def findings(result, implementation):
+    """Where rules put the figures that are about one implementation."""
     return result.implementations[implementation]
 
 
 @pytest.fixture
-def rerun(draws, runner, implementation):
-    """The implementation's run on each declared draw, from this session."""
+def rerun(draws, runner, implementation, frozen):
+    """The implementation's run on each declared draw, from this session.
+
+    Only frozen source is run on them. Otherwise an author who gates before freezing would see the
+    declared draws' accuracy, and could tune to it with no attempt on record.
+    """
     return runner.declared(implementation)
 
 

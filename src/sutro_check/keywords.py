@@ -13,8 +13,9 @@ Returned = TypeVar("Returned")
 def require_known(keys: Collection[str], known: Collection[str], place: str) -> None:
     for key in keys:
         if key not in known:
-            nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)
-            hint = f"the nearest valid one is {nearest[0]!r}" if nearest else "it takes none"
+            nearest = difflib.get_close_matches(key.lower(), known, n=1)
+            listed = f"it takes {', '.join(known) or 'none'}"
+            hint = f"the nearest valid one is {nearest[0]!r}" if nearest else listed
             raise InputError(f"{place} has an unknown key {key!r}; {hint}")
 
 

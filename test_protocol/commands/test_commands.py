@@ -125,6 +125,32 @@ def reference(x, y, q):
     assert snapshot(entry) == before
 
 
+def test_pilot_shows_the_references_accuracy_before_the_error_of_a_later_implementation(tmp_path):
+    entry = make_entry(tmp_path, "reference = honest\ndef grid(tier): raise ValueError('not yet')")
+    done = sutro("pilot", entry, "--draws", 2)
+    assert "on 2 pilot draws" in done.stdout
+    assert (done.returncode, "not yet" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["pilot", "freeze"])
+def test_a_claim_for_a_missing_implementation_is_refused_before_it_costs_an_attempt(
+    command, tmp_path
+):
+    done = sutro(command, make_entry(tmp_path, tables='[parity]\ngpu = "bits"'))
+    assert (done.returncode, "makes a claim for gpu" in done.stderr) == (2, True)
+    assert not list(tmp_path.glob("evidence/*/*"))
+
+
+@pytest.mark.parametrize("state", ["never frozen", "changed since"])
+def test_the_gate_runs_only_frozen_source_on_the_declared_draws(state, tmp_path):
+    entry = make_entry(tmp_path / "entry")
+    if state == "changed since":
+        make_entry(frozen(entry), "reference = honest  # edited")
+    result = gate(entry)
+    assert (result.verdict, len(faults(result))) == ("fail", 1)
+    assert result.accuracy is result.implementations["reference"].accuracy is None
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

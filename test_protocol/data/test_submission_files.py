@@ -8,6 +8,7 @@ from sutro_check.base import layout
 from sutro_check.errors import InputError
 from sutro_check.submission import manifest, new, settings, source
 from sutro_check.submission.folder import load
+from sutro_check.tiers import TAPE_ORDER
 
 pytestmark = pytest.mark.fast
 
@@ -41,6 +42,9 @@ def test_a_manifest_reads_the_same_however_it_was_saved(content):
         (CLEAN + "tape_order = ['train_images']", "tape_order must name each of"),
         (CLEAN + "pretrained = 'yes'", "pretrained"),
         (CLEAN + "[params]\nsampler = 'spawned'", "sampler is under [params]"),
+        (CLEAN + f"[params]\ntape_order = {[*TAPE_ORDER[::-1]]}", "tape_order is under [params]"),
+        (CLEAN + "colour = 'red'", "unknown key 'colour'; it takes name, tier, accuracy_target"),
+        (CLEAN + "contributors = 'Ann'", "Expected a [list], got `str` - at `contributors`"),
         (CLEAN + "name = 'again'", "not valid TOML"),
         (CLEAN.replace("small", "tiny"), "the tiers are small, medium, original"),
         (CLEAN.replace("60", "0.6"), "accuracy_target on the small tier is one of 60, 67, not 0.6"),

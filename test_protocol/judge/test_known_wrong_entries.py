@@ -98,6 +98,8 @@ CASES = {
         "entry_has_the_implementations_that_it_claims",
         "claim for gpu",
         manifest={"tables": '[parity]\ngpu = "bits"'},
+        freeze=False,
+        also=NO_EVIDENCE,
     ),
     "program and grid()": Wrong(
         "entry_has_the_implementations_that_it_claims",

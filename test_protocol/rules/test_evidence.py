@@ -26,7 +26,9 @@ def test_evidence_chain_is_whole_and_in_order(attempts, result):
 def test_evidence_belongs_to_todays_source(submission, attempts):
     """The protocol was frozen for exactly these source files, and says what the manifest says."""
     changes = source_changes(attempts[-1].record("protocol"), submission)
-    assert not changes, f"since the freeze, {changes}: run `sutro-check freeze --again`"
+    assert not changes, (
+        f"since the freeze, {changes}: undo that, or run `sutro-check freeze --again`"
+    )
     stored_hashes = attempts[-1].record("protocol").source_sha256  # those were compared above
     protocol = msgspec.structs.replace(Protocol.of(submission), source_sha256=stored_hashes)
     assert_recomputes(attempts[-1], "protocol", protocol)

@@ -93,6 +93,9 @@ def pilot(
         view.show_side_by_side(pilots)
     else:
         view.show(tried)
+    for tried in pilots.values():
+        if tried.error:
+            raise tried.error
 
 
 def freeze(

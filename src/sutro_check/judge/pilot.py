@@ -6,7 +6,7 @@ import time
 
 from sutro_check.base.accuracy import Accuracy
 from sutro_check.data.draws import accuracy_on, pilot_draws
-from sutro_check.errors import NotCheckedError
+from sutro_check.errors import InputError, LearnerError, NotCheckedError
 from sutro_check.judge import claims, fresh, probes
 from sutro_check.judge.result import Findings, Grid, Result
 from sutro_check.run.cases import Case, cases, pilot_title
@@ -26,6 +26,8 @@ class Pilot:
     """It has no rules and no verdict."""
     problems: dict[Implementation, str]
     """What the gate would say against each implementation."""
+    error: InputError | LearnerError | None
+    """Why an implementation could not run, if one after the first could not."""
 
 
 def pilot(runner: Runner, count: int | None = None) -> Pilot:
@@ -35,20 +37,24 @@ def pilot(runner: Runner, count: int | None = None) -> Pilot:
     result = Result(submission.manifest.name, submission.folder.resolve().name)
     result.describe(submission)
     problems: dict[Implementation, str] = {}
+    errors: list[InputError | LearnerError] = []
     for name in runner.implementations():
         result.implementations[name] = findings = Findings(submission.manifest.claim(name))
         try:
             if problem := _try(runner, name, findings, count):
                 problems[name] = problem
-        except NotCheckedError as error:
+            if name == "grid":
+                result.grid = Grid.of(runner.grid.program(), runner.grid.score())
+        except (InputError, LearnerError, NotCheckedError) as error:
             if name == runner.first:
                 raise
-            findings.unchecked = str(error)
+            if isinstance(error, NotCheckedError):
+                findings.unchecked = str(error)
+            else:  # the first implementation's accuracy is still worth showing
+                errors.append(error)
         note_emulation(runner, name, findings)
-    if "grid" in runner.implementations():
-        result.grid = Grid.of(runner.grid.program(), runner.grid.score())
     result.pilot = result.implementations[runner.first].pilot_accuracy
-    return Pilot(result, problems)
+    return Pilot(result, problems, next(iter(errors), None))
 
 
 def _try(runner: Runner, name: Implementation, findings: Findings, count: int | None) -> str | None:

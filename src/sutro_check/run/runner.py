@@ -49,12 +49,18 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         programs = [*self._program_files(), *(["grid()"] if "grid" in names else [])]
         if len(programs) > 1:
             raise InputError(f"the entry has both {' and '.join(programs)}: keep only one")
-        if found := [n for n in IMPLEMENTATIONS if n in names or (n == "grid" and programs)]:
-            return found
-        raise InputError(
-            f"the entry needs a {LEARNER} that defines reference(), gpu() or grid(), "
-            f"or a {PROGRAM_FILES[0]}"
-        )
+        found = [n for n in IMPLEMENTATIONS if n in names or (n == "grid" and programs)]
+        if not found:
+            raise InputError(
+                f"the entry needs a {LEARNER} that defines reference(), gpu() or grid(), "
+                f"or a {PROGRAM_FILES[0]}"
+            )
+        for name in sorted(self.submission.manifest.parity.keys() - found):
+            raise InputError(
+                f"[parity] makes a claim for {name}, which the entry lacks: define {name}() in "
+                f"{LEARNER}, or remove the claim"
+            )
+        return found
 
     @property
     def first(self) -> Implementation:

@@ -1,6 +1,7 @@
 """`submission.toml`: what an entry is, and what it claims."""
 
 import dataclasses
+import itertools
 import math
 import tomllib
 from collections import Counter
@@ -123,6 +124,8 @@ def _check_values(manifest: Manifest) -> None:
     # A learner that takes `**params` would accept this, and be judged on the wrong draws.
     if manifest.params.get("sampler") == "spawned":
         raise InputError(_misplaced("sampler", "params"))
+    if manifest.params.get("tape_order") in [*map(list, itertools.permutations(TAPE_ORDER))]:
+        raise InputError(_misplaced("tape_order", "params"))
     for implementation, level in manifest.parity.items():
         if level not in LEVELS:
             raise InputError(
@@ -159,7 +162,7 @@ def _explained(problem: str, table: dict[str, Any]) -> str:
 
     A key typed at the end of a TOML file lands in the last table, which is easy to overlook.
     """
-    problem = problem.replace("`$.", "`")
+    problem = problem.replace("`$.", "`").replace("Expected `array`", "Expected a [list]")
     for key in _KEYS:
         if f"field `{key}`" in problem and isinstance(p := table.get("params"), dict) and key in p:
             return _misplaced(key, "params")

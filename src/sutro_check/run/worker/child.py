@@ -109,6 +109,8 @@ def _failure(error: BaseException, folder: Path) -> tuple[Fault, str]:
         return "machine", str(error)
     if isinstance(error, ModuleNotFoundError):
         advice = "install it, and name its package in requirements.txt"
+        if str(error.name).startswith("sutro_check."):
+            advice = "this version of sutro-check lacks it, so see its CHANGELOG.md"
         return "machine", f"needs the module {error.name!r}: {advice}"
     if isinstance(error, InputError):
         return "learner", str(error)

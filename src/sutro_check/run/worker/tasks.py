@@ -1,5 +1,6 @@
 """What the judge can ask of a job. These run in the learner's process; the judge trusts none."""
 
+import inspect
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -39,6 +40,9 @@ def run_gpu(learner: Learner, inputs: list[Array], device: str) -> Outputs:
 def gpu_task(learner: Learner) -> Callable[..., Any]:
     """`gpu` as a function of the three tensors alone, with its data-free set-up done."""
     extra = {"setup": learner.call("gpu_setup", learner.tier)} if learner.has("gpu_setup") else {}
+    setup = inspect.signature(learner.module.gpu).parameters.get("setup")
+    if setup and setup.default is setup.empty and "setup" not in {*extra, *learner.params}:
+        raise InputError("it takes `setup`: define gpu_setup(), or remove that argument")
     return lambda *tensors: learner.call("gpu", *tensors, **extra)
 
 
