@@ -110,3 +110,14 @@ def test_emulated_runs_share_a_budget(tmp_path):
             run(first), run(second)
     finally:
         code.end_jobs()
+
+
+def test_running_gpu_does_not_preload_torch_for_a_reference_that_configures_it_first(tmp_path):
+    learner = f"""
+def reference(*inputs):
+    os.environ["OMP_NUM_THREADS"] = "3"
+    assert "torch" not in sys.modules
+    return honest(*inputs)
+{ON_THE_HOST}"""
+    with Runner(load(make_entry(tmp_path / "entry", learner)), Allowance()) as runner:
+        assert (runner.pilot("gpu").labels == runner.pilot("reference").labels).all()

@@ -145,6 +145,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
         elif reason := standin.why_not():
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
         else:
+            self.worker.expect_the_stand_in()
             yield
 
     def cold_process(self, title: str) -> contextlib.AbstractContextManager[Process]:

@@ -1,5 +1,6 @@
 """The `sutro-check` command. Commands import what they need when run, so that help is quick."""
 
+import os
 import sys
 
 import typer
@@ -29,6 +30,9 @@ def build() -> typer.Typer:
 
 def main() -> None:
     streams.protect()
+    # As NumPy is imported, OpenBLAS starts a thread for each core, and by default each spins for
+    # about 0.1 s before it sleeps. This shortens the spin to 2**16 cycles, and changes no result.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     try:
         layout.require_whole_install()
         build()(prog_name="sutro-check")

@@ -132,4 +132,4 @@ def _meter(runner: Runner, job: Job, telemetry: Telemetry) -> Meter:
 
 def _job(runner: Runner, title: str) -> contextlib.AbstractContextManager[Job]:
     limits = runner.limits.on_card(more_time_s=2 * LONGEST_WINDOW_S)
-    return runner.worker.job(title, limits, cache=card.compile_cache())
+    return runner.code.worker_for("gpu").job(title, limits, cache=card.compile_cache())

@@ -1,29 +1,17 @@
 """Runs an entry's GPU code on the CPU stand-in for CUDA, on a machine that has no card."""
 
-import pkgutil
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
-import msgspec
 import numpy as np
 
 from sutro_check import standin
 from sutro_check.base.arrays import Array, Outputs
 from sutro_check.errors import LimitError, NotCheckedError
 from sutro_check.run.worker import tasks
-from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.client import Job
-
-_Value = TypeVar("_Value")
-
-
-class _Reply(msgspec.Struct, Generic[_Value]):
-    returned: list[_Value] = []
-    """The task's one result, unless the stand-in could not run it."""
-    caveats: list[str] = []
-    cannot_run: str = ""
 
 
 class Emulation:
@@ -71,9 +59,9 @@ class Emulation:
             )
         began, name = time.monotonic(), f"{task.__module__}:{task.__name__}"
         try:
-            expected = cast(Any, _Reply)[returns]
+            expected = cast(Any, tasks.StandInReply)[returns]
             reply = job.call(
-                call_on_the_stand_in, expected, name=name, arguments=arguments, races=races
+                tasks.call_on_the_stand_in, expected, name=name, arguments=arguments, races=races
             )
         except LimitError as error:  # a card may be thousands of times faster
             reason = str(error).partition("\n")[0].rstrip(":")
@@ -90,18 +78,3 @@ class Emulation:
         if not self.caveats:
             return None
         return f"the stand-in for CUDA can't vouch for {', or '.join(sorted(self.caveats)[:3])}"
-
-
-def call_on_the_stand_in(
-    learner: Learner, name: str, arguments: dict[str, Any], races: standin.Races
-) -> _Reply[Any]:
-    """A worker task: it runs in the learner's process."""
-    if not learner.state.get("emulated"):
-        standin.install(races)
-        learner.state["emulated"] = True
-    try:
-        return _Reply([pkgutil.resolve_name(name)(learner, **arguments)], standin.caveats())
-    except Exception as error:
-        if reason := standin.why_not_checked(error):
-            return _Reply(cannot_run=reason)
-        raise

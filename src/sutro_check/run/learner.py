@@ -9,7 +9,7 @@ import numpy as np
 from sutro_check import standin
 from sutro_check.base.arrays import Array, Outputs
 from sutro_check.data.draws import Inputs
-from sutro_check.errors import LearnerError, NotCheckedError
+from sutro_check.errors import LearnerError, NotCheckedError, UnavailableError
 from sutro_check.run import card
 from sutro_check.run.cases import Case, checked
 from sutro_check.run.emulation import Emulation
@@ -33,22 +33,43 @@ class LearnerCode:
         self._submission, self._allowance = submission, allowance
         self._tier = submission.manifest.tier
         self._limits = allowance.limits(self._tier)
-        self._worker: Worker | None = None
+        self._workers: dict[str, Worker] = {}
+        self._sandbox: list[str] | None = None
         self.emulation = Emulation(budget_s) if card.why_no_card() else None
         """None if `gpu` runs on a real card."""
 
     @property
     def worker(self) -> Worker:
-        entry = self._submission
-        self._worker = self._worker or Worker(
-            entry.files, self._tier, entry.manifest.params, self._allowance, hidden=[entry.folder]
-        )
-        return self._worker
+        """The worker for everything but `gpu`."""
+        return self._workers.get("cpu") or self._start_worker("cpu")
+
+    def worker_for(self, implementation: Implementation) -> Worker:
+        """`gpu` has a worker of its own, unless the other one has imported torch anyway.
+
+        A `gpu` job imports torch before the entry, so its server preloads torch. That makes each
+        fork slower, and would hide from `reference` any setting that it makes before its import.
+        """
+        if implementation != "gpu":
+            return self.worker
+        if "gpu" in self._workers:
+            return self._workers["gpu"]
+        return self.worker if self.worker.preloads("torch") else self._start_worker("gpu")
 
     def end_jobs(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+    def _start_worker(self, name: str) -> Worker:
+        entry = self._submission
+        self._workers[name] = worker = Worker(
+            entry.files, self._tier, entry.manifest.params, self._allowance, hidden=[entry.folder]
+        )
+        if self._sandbox is None:
+            self._sandbox = worker.sandbox
+        elif worker.sandbox != self._sandbox:  # the result reports the first worker's
+            self.end_jobs()
+            raise UnavailableError("the sandbox that confined the entry's first runs has failed")
+        return worker
 
     def defined(self) -> list[str]:
         """The implementations that learner.py defines."""
@@ -65,7 +86,7 @@ class LearnerCode:
     def prepared(self, implementation: Implementation) -> Callable[[Case], Outputs]:
         """A function that runs `reference` or `gpu` on a case. Threads may share it."""
         self._warm_up(implementation)
-        return functools.partial(self._run, self.worker, implementation)
+        return functools.partial(self._run, self.worker_for(implementation), implementation)
 
     @once
     def _warm_up(self, implementation: Implementation) -> None:
@@ -74,10 +95,13 @@ class LearnerCode:
             card.require_working(self._allowance)
         elif implementation == "gpu" and (reason := standin.why_not()):
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
-        if not self.worker.is_warm(_cache(implementation)):
+        worker = self.worker_for(implementation)
+        if implementation == "gpu" and self.emulation:
+            worker.expect_the_stand_in()
+        if not worker.is_warm(_cache(implementation)):
             case = Case("made-up images", functools.partial(_made_up, self._tier))
             with contextlib.suppress(LearnerError):  # it need not cope with them
-                self._run(self.worker, implementation, case, warming=True)
+                self._run(worker, implementation, case, warming=True)
 
     def _run(
         self, worker: Worker, implementation: Implementation, case: Case, warming: bool = False

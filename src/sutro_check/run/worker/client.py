@@ -32,7 +32,7 @@ from sutro_check.tiers import Tier
 __all__ = ["Job", "Worker"]
 
 # Only these reach a learner: the rest may hold tokens, or say where the test labels are.
-_PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "PATH", "PYTHONUSERBASE", "TZ")
+_PASSED_NAMES = ("CC", "CXX", "HOME", "LANG", "OMP_WAIT_POLICY", "PATH", "PYTHONUSERBASE", "TZ")
 _PASSED_PREFIXES = (
     "CUDA",
     "CUBLAS_",
@@ -144,6 +144,18 @@ class Worker:
                     self._imported.update(preload.allowed(job.libraries))
                     if warming:
                         self._freeze(cache, job, folder)
+
+    def preloads(self, library: str) -> bool:
+        """Whether the server will have imported the library before the next job starts."""
+        with self._lock:
+            return library in self._imported
+
+    def expect_the_stand_in(self) -> None:
+        """Have the server import torch now. Otherwise the first job would, and then the server."""
+        may_shadow = any(name.startswith(("torch", "triton")) for name in self._files)
+        if not (self._packages or may_shadow):
+            with self._lock:
+                self._imported.add(preload.STAND_IN)
 
     def close(self) -> None:
         """End every job. The server does the same by itself if the judge is killed."""

@@ -18,10 +18,12 @@ from typing import Any
 from sutro_check import standin
 from sutro_check.run.sandbox import paths
 
+STAND_IN = "sutro_check.standin.installation"
 _ALLOWED = re.compile(
     r"llvmlite\.binding|numba|numpy\.(fft|linalg|ma|random)|sympy|torch|triton(\.language)?"
     r"|(scipy|sklearn)(\.[a-z]\w*)?"
     r"|sutro_check\.(gridmodel|kernels|reference|standin)(\.\w+)*"
+    r"|sutro_check\.(?!suite)[\w.]+\.tasks"  # the functions that the judge calls in a job
 )
 _ALLOWED_WITH_NO_CARD = ("torch._dynamo", "torch._inductor.compile_fx")
 """`torch.optim` and `torch.compile` import these, which takes seconds, and may open CUDA."""
@@ -43,7 +45,7 @@ def load(names: list[str]) -> None:
     with contextlib.suppress(Exception):  # each fork would spend its first call on these
         if "numba" in names:
             importlib.import_module("numba.core.registry").cpu_target.target_context.refresh()
-        if "sutro_check.standin.installation" in names:
+        if STAND_IN in names:
             standin.warm()
     gc.freeze()  # a collection in a fork would copy every page that it looks at
 

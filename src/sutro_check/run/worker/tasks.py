@@ -2,9 +2,11 @@
 
 import inspect
 import json
+import pkgutil
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+import msgspec
 import numpy as np
 
 from sutro_check import standin
@@ -12,6 +14,15 @@ from sutro_check.base.arrays import Array, Outputs
 from sutro_check.base.wire import NUMERIC_KINDS
 from sutro_check.errors import InputError, UnavailableError
 from sutro_check.run.worker.child import Learner
+
+_Value = TypeVar("_Value")
+
+
+class StandInReply(msgspec.Struct, Generic[_Value]):
+    returned: list[_Value] = []
+    """The task's one result, unless the stand-in could not run it."""
+    caveats: list[str] = []
+    cannot_run: str = ""
 
 
 def defined(learner: Learner, names: list[str], has_card: bool) -> list[str]:
@@ -44,6 +55,21 @@ def gpu_task(learner: Learner) -> Callable[..., Any]:
     if setup and setup.default is setup.empty and "setup" not in {*extra, *learner.params}:
         raise InputError("it takes `setup`: define gpu_setup(), or remove that argument")
     return lambda *tensors: learner.call("gpu", *tensors, **extra)
+
+
+def call_on_the_stand_in(
+    learner: Learner, name: str, arguments: dict[str, Any], races: standin.Races
+) -> StandInReply[Any]:
+    """Installs the stand-in for CUDA, and then calls the task of that name."""
+    if not learner.state.get("emulated"):
+        standin.install(races)
+        learner.state["emulated"] = True
+    try:
+        return StandInReply([pkgutil.resolve_name(name)(learner, **arguments)], standin.caveats())
+    except Exception as error:
+        if reason := standin.why_not_checked(error):
+            return StandInReply(cannot_run=reason)
+        raise
 
 
 def build_grid(learner: Learner) -> bytes:

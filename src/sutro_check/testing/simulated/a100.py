@@ -7,9 +7,9 @@ from typing import Any
 import pytest
 
 from sutro_check.a100 import caller, tasks
-from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.client import Job
 from sutro_check.testing.simulated.board import SimulatedBoard
+from sutro_check.testing.simulated.tasks import call_on_the_clock, shorten_the_flush
 
 ROUND_TRIP_S, ROUND_TRIP_W = 0.25, 2
 """What an empty call costs. It is far longer than on a card, so that a window has few calls."""
@@ -21,12 +21,12 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
 
     def call(job: Job, task: Callable[..., Any], returns: Any, /, **arguments: Any) -> Any:
         if task is tasks.start:
-            real_call(job, _shorten_the_flush, None)
+            real_call(job, shorten_the_flush, None)
         elif task is tasks.multiply:
             board.run_products(arguments["count"])
             arguments["side"] = 16
         elif task is tasks.call:
-            value, spent_s = real_call(job, _call_on_the_clock, tuple[returns, float])
+            value, spent_s = real_call(job, call_on_the_clock, tuple[returns, float])
             board.run_tasks(spent_s)
             board.sleep(ROUND_TRIP_S, ROUND_TRIP_W)
             return value
@@ -35,14 +35,3 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard) -> None:
     patch.setattr(Job, "call", call)
     patch.setattr(caller, "time", board)
     patch.setattr(caller, "gc", SimpleNamespace(collect=lambda: 0))  # slow, and on no clock here
-
-
-def _shorten_the_flush(learner: Learner) -> None:
-    tasks._FLUSH_BYTES = 1 << 10
-
-
-def _call_on_the_clock(learner: Learner) -> tuple[object, float]:
-    from sutro_check.standin import streams
-
-    began_s = streams.clock_s()
-    return tasks.call(learner), streams.clock_s() - began_s

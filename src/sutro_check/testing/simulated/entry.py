@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from sutro_check.testing.entries import make_entry
+from sutro_check.testing.simulated.tasks import FAULT_VARIABLE
 
 TASK_S = 200e-6
-FAULT_VARIABLE = "SIMULATED_FAULT"
-"""Set in each job, so that one warm worker can serve every fault."""
 
 _LEARNER = """
 def reference(train_images, train_labels, test_images, variance_floor):

@@ -12,12 +12,11 @@ import pytest
 from sutro_check.a100.tasks import start
 from sutro_check.energy import tasks
 from sutro_check.run import card
-from sutro_check.run.worker.child import Learner
 from sutro_check.run.worker.client import Job
 from sutro_check.run.worker.tasks import run_gpu
 from sutro_check.testing.simulated import a100
 from sutro_check.testing.simulated.board import SENSOR_TERAOPS, UUID, SimulatedBoard
-from sutro_check.testing.simulated.entry import FAULT_VARIABLE
+from sutro_check.testing.simulated.tasks import enter
 
 
 def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -> None:
@@ -31,7 +30,7 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -
         if uses_cuda and job not in process_ids:
             product_s = SENSOR_TERAOPS / board.sensor_teraops_per_s
             process_ids[job] = real_call(
-                job, _enter, int, name=board.name, product_s=product_s, fault=fault
+                job, enter, int, name=board.name, uuid=UUID, product_s=product_s, fault=fault
             )
         if task is tasks.capture_sensor_load:
             sensor_jobs.add(job)
@@ -70,11 +69,3 @@ def install_in_the_gate(
         f"    install(pytest.MonkeyPatch(), SimulatedBoard(**{board!r}), {fault!r})\n"
     )
     patch.setenv("PYTHONPATH", str(scratch), prepend=os.pathsep)
-
-
-def _enter(learner: Learner, name: str, product_s: float, fault: str) -> int:
-    from sutro_check.testing.simulated import cuda
-
-    os.environ[FAULT_VARIABLE] = fault
-    cuda.install(name, UUID, product_s)
-    return os.getpid()
