@@ -14,6 +14,8 @@ MAX_COMPILED_SIZE = 20_000
 
 _LEAST_CALL = 5_000
 """Leaving the interpreter for a compiled loop repays itself if it runs this many instructions."""
+_SLOWDOWN = 0.5
+"""What an instruction loses without optimisation, as a share of what it gains by being compiled."""
 _UNROLLED_SIZE, _LOOP_SIZE = 64, 4
 
 
@@ -28,25 +30,30 @@ def hot_loops(scopes: list[Scope], hot: int, max_period: int) -> dict[int, bool]
     def work(number: int) -> int:
         return scopes[number].executions * scopes[number].period
 
-    def repays(number: int, max_size: int, weight: float) -> bool:
+    def repays(number: int, gain: float, max_size: int, weight: float) -> bool:
+        """`gain` is the time that compiling the loop saves, in interpreted instructions."""
         loop, size = scopes[number], sizes[number]
         return (
-            work(number) >= max(hot * (size + 10) * weight, 1)
+            gain >= max(hot * (size + 10) * weight, 1)
             and size <= max_size
             and loop.period <= max_period
             and loop.passes * loop.period >= min(hot, _LEAST_CALL)
         )
 
     optimised = _outermost(
-        scopes, lambda n: repays(n, MAX_OPTIMISED_SIZE, math.sqrt(1 + sizes[n] / 250))
+        scopes, lambda n: repays(n, work(n), MAX_OPTIMISED_SIZE, math.sqrt(1 + sizes[n] / 250))
     )
-    holders = set(optimised)
+    optimised_inside = [0] * len(scopes)
     for number in reversed(range(1, len(scopes))):
-        if number in holders:
-            holders.add(scopes[number].parent)
-    chosen = _outermost(
-        scopes, lambda n: n in optimised or (n not in holders and repays(n, MAX_COMPILED_SIZE, 0.5))
-    )
+        held = work(number) if number in optimised else optimised_inside[number]
+        optimised_inside[scopes[number].parent] += held
+
+    def repays_unoptimised(number: int) -> bool:
+        """The optimised loops inside it would not gain, but would run more slowly."""
+        gain = work(number) - (1 + _SLOWDOWN) * optimised_inside[number]
+        return repays(number, gain, MAX_COMPILED_SIZE, 0.5)
+
+    chosen = _outermost(scopes, lambda n: n in optimised or repays_unoptimised(n))
     return {number: number in optimised for number in sorted(chosen, key=work, reverse=True)}
 
 

@@ -148,6 +148,21 @@ def test_a_hot_loop_inside_a_long_cool_one_is_compiled_alone():
     assert hot_loops.hot_loops(scopes, hot_loops.HOT, executor.SLICE) == {2: True}
 
 
+def test_a_long_hot_loop_is_compiled_whole_if_little_of_its_work_is_in_a_short_one():
+    p = Builder()
+    x = p.fill(p.region("x", 3_000), 1.0)
+    for _ in p.loop(100_000):
+        for n in range(len(x)):
+            (p.add if n.bit_count() % 2 else p.mul)(x[n], x[n], x[n * n % len(x)])
+        for _, i in p.loops(10, 500):
+            p.mul(x[i], x[i], x[i])
+    scopes = p.build().table.outline.scopes
+    [(chosen, optimised)] = hot_loops.hot_loops(
+        scopes, hot_loops.HOT // 100, executor.SLICE
+    ).items()
+    assert (scopes[chosen].passes, optimised) == (100_000, False)
+
+
 def test_what_is_left_when_the_time_to_compile_is_spent_is_interpreted(monkeypatch):
     monkeypatch.setattr(executor, "MAX_COMPILING_S", -1)
     monkeypatch.delattr(executor, "compile_loop")
