@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from unittest import mock
 
@@ -34,13 +34,13 @@ class Compiled:
     @cached_property
     def sass(self) -> dict[int, str]:
         """The machine instructions, by address."""
-        lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", self._dump("-sass"))
+        lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(.*?)\s*;", _dump(self.cubin, "-sass"))
         return {int(address, 16): text for address, text in lines}
 
     @cached_property
     def resources(self) -> dict[str, int]:
         """REG is registers for each thread, and STACK is the bytes that did not fit in them."""
-        usage = re.findall(r"\b([A-Z]+):(\d+)", self._dump("-res-usage"))
+        usage = re.findall(r"\b([A-Z]+):(\d+)", _dump(self.cubin, "-res-usage"))
         return {name: int(amount) for name, amount in usage}
 
     def opcodes(self, first: int = 0, last: float = np.inf) -> Counter[str]:
@@ -57,12 +57,15 @@ class Compiled:
         ]
         return max(jumps, key=lambda jump: jump[1] - jump[0])
 
-    def _dump(self, flag: str) -> str:
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-            file.write(self.cubin)
-            file.flush()
-            command = [triton.knobs.nvidia.cuobjdump.path, flag, file.name]
-            return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+@lru_cache(maxsize=64)
+def _dump(cubin: bytes, flag: str) -> str:
+    """What cuobjdump prints. Disassembling takes about half a second, even for a small kernel."""
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, flag, file.name]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def compile_launch(plan: Plan, launch: Launch, architecture: int) -> Compiled:

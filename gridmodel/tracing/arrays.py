@@ -4,6 +4,7 @@ Its elements are nodes of the graph. One axis, at most, is *looped*: it holds a 
 its rows, and becomes a loop in the program. The other axes are written out.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -220,7 +221,7 @@ def supported(dtype: DTypeLike) -> np.dtype[Any]:
 def mapped(function: Callable[..., Node], *arrays: Array) -> Array:
     """The function of each element, called in row-major order."""
     together = np.broadcast(*arrays)
-    found = np.fromiter((function(*each) for each in together), object, together.size)
+    found = np.fromiter(itertools.starmap(function, together), object, together.size)
     return found.reshape(together.shape)
 
 

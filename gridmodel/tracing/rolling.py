@@ -141,11 +141,12 @@ def _roll_once(pieces: list[_Code], depth: int, least: int) -> Iterator[_Code]:
 
 def _passes(pieces: list[_Code], forms: list[int], start: int, period: int) -> int:
     """How many times the pieces from `start` repeat with that period."""
-    at = start + period
-    while at < len(pieces) and forms[at] == forms[at - period]:
-        if at >= start + 2 * period:
-            steps = zip(*(pieces[at - n * period].addresses for n in range(3)), strict=True)
-            if any(a - b != b - c for a, b, c in steps):
+    at, third_pass = start + period, start + 2 * period
+    while at < len(forms) and forms[at] == forms[at - period]:
+        if at >= third_pass:
+            last = pieces[at - period].addresses
+            step = map(operator.sub, last, pieces[at - 2 * period].addresses)
+            if list(map(operator.add, last, step)) != pieces[at].addresses:
                 break
         at += 1
     return (at - start) // period

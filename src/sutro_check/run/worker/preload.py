@@ -38,7 +38,8 @@ def allowed(names: Iterable[str]) -> list[str]:
 
 
 def load(names: list[str]) -> None:
-    """In the server."""
+    """Imports the libraries in the server."""
+    gc.disable()  # importing makes little garbage, and collecting would take a fifth of the time
     for name in allowed(names):
         with contextlib.suppress(Exception):  # the job that needs it will say what is wrong
             importlib.import_module(name)
@@ -48,6 +49,7 @@ def load(names: list[str]) -> None:
         if STAND_IN in names:
             standin.warm()
     gc.freeze()  # a collection in a fork would copy every page that it looks at
+    gc.enable()
 
 
 def _has_a_card() -> bool:
