@@ -10,10 +10,11 @@ run: .venv/.core
 
 ## Every test that needs no GPU. Each benchmark runs once, untimed.
 ## The tests start hundreds of processes. So bytecode is compiled first, as pip does for a wheel,
-## and idle OpenMP threads sleep, or they would take the cores from the other tests.
+## and idle OpenMP and BLAS threads sleep, or they would take the cores from the other tests.
 test: .venv/.dev
 	$(BIN)/python -m compileall -q conftest.py gridmodel kernels reference src test_*/rules
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest -m "not gpu" --benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=16 \
+		$(BIN)/pytest -m "not gpu" --benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
 ## `--config` makes ruff ignore any configuration in an outside entry's folder.
 lint: .venv/.dev

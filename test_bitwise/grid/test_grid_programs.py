@@ -188,7 +188,8 @@ def test_upstreams_programs_earn_their_published_counts(
 ):
     if tier is MEDIUM:
         request.getfixturevalue("mnist_folder")
-    execute = gridmodel.executor(gridmodel.load(upstream_programs / f"{name}.spatial.json.gz"))
+    program = gridmodel.load(upstream_programs / f"{name}.spatial.json.gz")
+    execute = gridmodel.executor(program, runs=11)
     draws = [draw(tier, seed) for seed in range(first_seed, first_seed + 11)]
     labels = (execute(gridmodel.tape(*drawn.inputs))["labels"] for drawn in draws)
     assert sum(drawn.correct(found) for drawn, found in zip(draws, labels, strict=True)) == correct

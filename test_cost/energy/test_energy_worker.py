@@ -18,6 +18,7 @@ from sutro_check.submission.folder import load
 for module in ("pynvml", "torch", "triton"):
     pytest.importorskip(module)
 
+from sutro_check.testing.entries import make_entry  # noqa: E402
 from sutro_check.testing.simulated import entry, machine  # noqa: E402
 from sutro_check.testing.simulated.board import A100, H100, SimulatedBoard  # noqa: E402
 
@@ -185,8 +186,7 @@ def test_measure_says_in_one_line_what_it_lacks(tmp_path, monkeypatch, command):
     folder = entry.write(tmp_path / "entry")
     no_driver = "sutro-check: not measured: no NVIDIA driver is installed\n"
     assert command("measure", folder) == (3, "", no_driver)
-    (folder / "learner.py").write_text("def reference(): ...")
-    code, _, error = command("measure", folder)
+    code, _, error = command("measure", folder := make_entry(tmp_path / "no-gpu"))
     assert (code, error.count("\n")) == (2, 1)
     assert "has no gpu()" in error
     assert not (folder / "evidence").exists()

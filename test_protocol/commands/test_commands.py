@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sutro_check import standin
 from sutro_check.base import layout
 from sutro_check.data.draws import draw
 from sutro_check.testing.entries import (
@@ -21,6 +20,7 @@ from sutro_check.testing.entries import (
     snapshot,
     suite,
     sutro,
+    without_torch,
 )
 from sutro_check.tiers import SMALL
 
@@ -46,9 +46,11 @@ def gate_with_one_gpu_run(folder):
     return gate(frozen(folder))
 
 
-def test_the_gate_prints_the_h32_figures_and_writes_each_view(tmp_path):
+def test_the_gate_prints_the_h32_figures_and_writes_each_view(tmp_path, tmp_path_factory):
+    """Its `gpu` is left out, as the entry's own rules run that."""
+    env = without_torch(tmp_path_factory.mktemp("hook"))
     views = ("--json", "a.json", "--junit", "a.xml", "--summary", "a.md")
-    done = sutro("gate", "h32-mlp", *views, cwd=tmp_path)
+    done = sutro("gate", "h32-mlp", *views, cwd=tmp_path, env=env)
     assert done.returncode == 0, done.stdout
     for figure in ("7,375 / 11,000", "242,990,182,992 fJ", "3,073,508,456 cycles"):
         assert figure in done.stdout
@@ -66,7 +68,7 @@ def test_the_gate_prints_the_h32_figures_and_writes_each_view(tmp_path):
     ran = [found for found in result["implementations"].values() if found["accuracy"]]
     assert [(found["observed"], found["accuracy"]["correct"]) for found in ran] == [
         ("bits", 7_375)
-    ] * (2 if standin.why_not() else 3)
+    ] * 2
     assert len(ElementTree.parse(tmp_path / "a.xml").findall(".//testcase")) == len(result["rules"])
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "a.md", "a.xml"]
 
@@ -87,7 +89,7 @@ def test_an_illegal_param_gets_one_line(tmp_path):
 
 
 def test_the_mlp_runs_on_the_medium_tier_by_its_manifest_alone(mnist_folder, tmp_path):
-    changes = {"tier": "medium", "accuracy_target": 88, "epochs": 10, "learning_rate": 0.05}
+    changes = {"tier": "medium", "accuracy_target": 88, "epochs": 4, "learning_rate": 0.1}
     result = gate_with_one_gpu_run(mlp_entry(tmp_path / "mlp", **changes))
     assert faults(result) == {}
     assert (result.accuracy.total, result.implementations["grid"].observed) == (110_000, "bits")

@@ -89,12 +89,14 @@ def test_the_readme_has_each_entrys_count_and_price(folder, runner):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "index"), [("README.md", 1), ("docs/submissions.md", 0)])
-def test_an_authors_commands_run_as_written(page, index, tmp_path):
+def test_an_authors_commands_run_as_written(tmp_path):
+    """Two pages start with the same commands, and those run once."""
+    lines = (blocks("README.md", "sh")[1] + blocks("docs/submissions.md", "sh")[0]).splitlines()
+    script = "\n".join(dict.fromkeys(line.partition("#")[0].strip() for line in lines))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = ["bash", "-e", "-c", blocks(page, "sh")[index]]
-    done = run(script, tmp_path, {"PATH": path, **without_torch(tmp_path)})
+    done = run(["bash", "-e", "-c", script], tmp_path, {"PATH": path, **without_torch(tmp_path)})
     assert done.returncode == 0, done.stderr
+    assert (tmp_path / "my-entry/report.md").is_file()
 
 
 @pytest.mark.slow

@@ -132,7 +132,7 @@ def test_a_bits_claim_must_cover_more_than_the_labels(tmp_path):
 
 def test_a_program_is_judged_if_one_run_of_it_fits_the_memory_limit(tmp_path):
     folder = nearest_mean(tmp_path / "entry", "program(spare=5_000_000)")
-    result = gate(folder, "--memory-limit", 0.4)  # all its runs together would take more
+    result = gate(frozen(folder), "--memory-limit", 0.4)  # all its runs together would take more
     assert outcome(result, AGREES) == "passed"
     assert result.implementations["grid"].accuracy.total == 11_000
 

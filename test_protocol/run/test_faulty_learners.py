@@ -42,7 +42,7 @@ LIMITS = Allowance().limits(SMALL)
 FORKS = max(9, LIMITS.processes.bit_length())
 FAULTS = {
     "raises": ("1 / 0", ['File "learner.py", line 6, in reference', "ZeroDivisionError"]),
-    "hangs": ("time.sleep(600)", ["time limit of 3 s", 'File "learner.py", line 6']),
+    "hangs": ("time.sleep(600)", ["time limit of 1 s", 'File "learner.py", line 6']),
     "eats memory": ("kept = np.ones(2**27); time.sleep(600)", ["memory limit of 0.5 GiB"]),
     "exits": ("sys.exit(0)", ["SystemExit", "line 6"]),
     "exits at once": ("os._exit(7)", ["exited with code 7"]),
@@ -77,7 +77,7 @@ def temp(tmp_path):
 def test_a_fault_fails_one_rule_with_its_cause(body, phrases, tmp_path, temp):
     folder = make_entry(tmp_path / "entry", f"def reference(*inputs):\n    {body}")
     # Only the limit under test is tight, or a busy machine could meet another one first.
-    seconds = 3 if "time limit" in phrases[0] else LIMITS.time_s
+    seconds = 1 if "time limit" in phrases[0] else LIMITS.time_s
     gib = 0.5 if "memory limit" in phrases[0] else LIMITS.memory_gib
     result = gate(folder, "--time-limit", seconds, "--memory-limit", gib, env={"TMPDIR": temp})
     assert workers_using(temp) == []

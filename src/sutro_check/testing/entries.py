@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import psutil
 
+from sutro_check import cli
 from sutro_check.base import layout
 from sutro_check.evidence import chain, steps
 from sutro_check.judge.result import Result
@@ -68,19 +69,28 @@ def run(
 
 
 def frozen(folder: Path, *options: object) -> Path:
-    done = sutro("freeze", folder, *options)
-    assert done.returncode == 0, done.stderr
+    assert _in_this_process("freeze", folder, *options) == 0
     return folder
 
 
 def gate(folder: Path, *options: object, env: Mapping[str, object] | None = None) -> Result:
     """The result, after checking that the exit code goes with its verdict."""
     path = folder.with_name(f"{folder.name}.json")
-    done = sutro("gate", folder, "--json", path, *options, env=env)
-    assert path.exists(), done.stderr
+    arguments = "gate", folder, "--json", path, *options
+    if env is None:
+        code = _in_this_process(*arguments)
+    else:
+        done = sutro(*arguments, env=env)
+        print(done.stderr)
+        code = done.returncode
     [result] = msgspec.json.decode(path.read_bytes(), type=list[Result])
-    assert done.returncode == {"pass": 0, "fail": 1, "incomplete": 3}[result.verdict], done.stderr
+    assert code == {"pass": 0, "fail": 1, "incomplete": 3}[result.verdict]
     return result
+
+
+def _in_this_process(*arguments: object) -> int:
+    """Runs a command and returns its exit code. This saves the 0.3 s that its imports take."""
+    return int(cli.build()([*map(str, arguments)], standalone_mode=False) or 0)
 
 
 def faults(result: Result) -> dict[str, str]:
