@@ -3,10 +3,8 @@
 It takes minutes, so it is not a test. No seed here played a part in choosing any constant.
 """
 
-import math
 import runpy
 import sys
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +14,7 @@ from sutro_check.base.layout import shipped_entries
 from sutro_check.data.draws import trial_draw
 from sutro_check.submission.folder import load
 from sutro_check.tiers import CLASSES
+from sutro_check.views.facts import chance_in_words
 
 
 class Sample(NamedTuple):
@@ -60,31 +59,28 @@ class Entry:
         predicted = self.learn(altered(train), numbers[labels], altered(test))["labels"]
         return draw.correct(numbers.argsort()[predicted])
 
-    def percents(self, counts):
-        return 100 * np.array(counts) / self.tier.test_rows
+    def accuracy(self, counts):
+        return Accuracy.of(counts, self.tier.test_rows)
 
     def sets_that_pass(self, counts):
         sets = np.reshape(counts, (-1, self.tier.draws)).tolist()
-        passes = sum(Accuracy.of(each, self.tier.test_rows).meets(self.target) for each in sets)
-        return f"{passes} of {len(sets)}"
-
-    def chance(self, counts):
-        percents = self.percents(counts)
-        means = NormalDist(percents.mean(), percents.std(ddof=1) / math.sqrt(self.tier.draws))
-        chance = 1 - means.cdf(self.target)
-        return "over 99.9%" if chance > 0.9995 else f"{chance:.1%}"
+        return f"{sum(self.accuracy(each).meets(self.target) for each in sets)} of {len(sets)}"
 
 
 def rows(name):
     """The entry's row in each of the two tables."""
     entry, (seeds, changed) = Entry(name), SAMPLES[name]
     plain = [entry.correct(seed, AS_DRAWN) for seed in seeds]
-    percents = entry.percents(plain)
-    spread = f"{percents.mean():.2f} ± {percents.std(ddof=1):.2f}"
-    first = [f"{seeds[0]} to {seeds[-1]}", spread, entry.sets_that_pass(plain), entry.chance(plain)]
+    accuracy = entry.accuracy(plain)
+    first = [
+        f"{seeds[0]} to {seeds[-1]}",
+        accuracy.percent_text,
+        entry.sets_that_pass(plain),
+        chance_in_words(accuracy.chance_of_meeting(entry.target, entry.tier.draws)),
+    ]
     again = [[entry.correct(seed, how) for seed in seeds[:changed]] for how in [*CHANGES][1:]]
     second = [
-        f"{entry.percents(counts).mean():.2f}%, {entry.sets_that_pass(counts)}"
+        f"{entry.accuracy(counts).mean_percent:.2f}%, {entry.sets_that_pass(counts)}"
         for counts in [plain[:changed], *again]
     ]
     return [f"`{name}`", *first], [f"`{name}`", *second]
@@ -98,6 +94,6 @@ def print_table(titles, body):
 
 if __name__ == "__main__":
     fresh, altered = zip(*map(rows, sys.argv[1:] or SAMPLES), strict=True)
-    titles = "Seeds", "Mean ± sd of a draw, %", "Sets that meet the target", "Chance for a set"
+    titles = "Seeds", "Mean ± sd of a draw", "Sets that meet the target", "Chance for a set"
     print_table(titles, fresh)
     print_table(CHANGES, altered)
