@@ -109,8 +109,29 @@ def test_the_judge_copies_only_plain_files_into_a_cache(link, script):
 def test_only_listed_libraries_are_preloaded(script):
     code = "answer = [name in sys.modules for name in ('numpy.fft', 'wave')]"
     with script() as entry:
-        assert entry.run(f"{code}; import numpy.fft, wave") == [False, False]
+        assert entry.run(f"{code}; import numpy.fft, wave", warming=True) == [False, False]
         assert entry.run(code) == [True, False]
+
+
+@pytest.mark.parametrize("warming", [True, False])
+def test_only_a_warm_up_can_leave_a_message_in_the_names_that_it_imports(warming, script):
+    leave = "import numpy.fft; sys.modules['sutro_check.reference.x314159'] = sys"
+    find = """
+frame = sys._getframe()
+while frame.f_code.co_name != 'serve':
+    frame = frame.f_back
+answer = '314159' in repr(frame.f_locals), 'numpy.fft' in sys.modules
+"""
+    with script() as entry:
+        entry.run(leave, warming=warming)
+        assert entry.run(find, cache="grid", warming=True) == (warming, warming)
+    with script() as later:
+        assert later.run(find, cache="grid") == (warming, warming)
+
+
+def test_a_job_cannot_have_the_unconfined_server_run_the_commands():
+    names = ["sutro_check.__main__.tasks", "sutro_check.testing.forked.preload.tasks"]
+    assert preload.allowed([*names, "sutro_check.a100.tasks"]) == ["sutro_check.a100.tasks"]
 
 
 def test_what_may_open_cuda_is_not_listed(monkeypatch, tmp_path):
@@ -126,7 +147,7 @@ answer = 'numba' in sys.modules
 import numba
 """
     with script() as entry:
-        assert [entry.run(code), entry.run(code)] == [False, False]
+        assert [entry.run(code, warming=True), entry.run(code)] == [False, False]
 
 
 def test_a_learner_can_set_its_own_thread_count(script):

@@ -123,7 +123,8 @@ class Worker:
         """`title` begins the job's error messages. The time limit is for each call.
 
         The job gets a private copy of the compile cache of that name. What a `warming` job leaves
-        in its copy becomes the cache, so such a job must never be given the task's data.
+        in its copy becomes the cache, and what it imports is preloaded for later jobs. Both could
+        spell out labels, so such a job must never be given the task's data.
         """
         with contextlib.ExitStack() as stack:
             with self._lock:  # or `close` could come between, and the copy would outlive it
@@ -140,9 +141,9 @@ class Worker:
                 yield job
             finally:
                 job.end()
-                with self._lock:
-                    self._imported.update(preload.allowed(job.libraries))
-                    if warming:
+                if warming:
+                    with self._lock:
+                        self._imported.update(preload.allowed(job.libraries))
                         self._freeze(cache, job, folder)
 
     def preloads(self, library: str) -> bool:

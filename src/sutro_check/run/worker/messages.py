@@ -37,7 +37,7 @@ class Fork(msgspec.Struct):
     packages: str | None
     """The entry's own packages. They are a stranger's code, so only a job may import them."""
     preload: list[str]
-    """Libraries that earlier jobs imported, for the server to import once for all later ones."""
+    """Libraries that a warm-up imported, for the server to import once for all later ones."""
 
 
 class TimeUsed(msgspec.Struct):

@@ -23,7 +23,7 @@ _ALLOWED = re.compile(
     r"llvmlite\.binding|numba|numpy\.(fft|linalg|ma|random)|sympy|torch|triton(\.language)?"
     r"|(scipy|sklearn)(\.[a-z]\w*)?"
     r"|sutro_check\.(gridmodel|kernels|reference|standin)(\.\w+)*"
-    r"|sutro_check\.(?!suite)[\w.]+\.tasks"  # the functions that the judge calls in a job
+    r"|sutro_check\.(a100|energy|run\.worker)\.tasks"  # what the judge calls in a job
 )
 _ALLOWED_WITH_NO_CARD = ("torch._dynamo", "torch._inductor.compile_fx")
 """`torch.optim` and `torch.compile` import these, which takes seconds, and may open CUDA."""
