@@ -1,6 +1,5 @@
 """What the judge can ask of a job. These run in the learner's process; the judge trusts none."""
 
-import gc
 import inspect
 import json
 import pkgutil
@@ -76,9 +75,6 @@ def call_on_the_stand_in(
 def build_grid(learner: Learner) -> bytes:
     from sutro_check import gridmodel
 
-    # Building makes millions of objects, and the process ends straight afterwards. Collecting
-    # them would take an eighth of the time.
-    gc.set_threshold(10_000_000)
     program = learner.call("grid", learner.tier)
     if isinstance(program, dict):  # upstream's generators make the JSON document itself
         return json.dumps(program).encode()
