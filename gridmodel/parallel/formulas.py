@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from sutro_check.base.arrays import Ints
 from sutro_check.gridmodel.instructions import Raw
-from sutro_check.gridmodel.lines import fault
+from sutro_check.gridmodel.lines import LocatedInputError, failing_line, fault
 from sutro_check.gridmodel.machine import PREDICATES, read_cycles
 from sutro_check.gridmodel.parallel.builder import ParallelBuilder, Words
 
@@ -116,7 +116,11 @@ def _record(
     function: Function, arrays: Sequence[Iterable[Words]], moved: bool
 ) -> tuple[list[Formula], list[Formula]]:
     """The steps that the results need, depth first, and the results."""
-    returned = function(*([Formula(words=words) for words in array] for array in arrays))
+    try:
+        returned = function(*([Formula(words=words) for words in array] for array in arrays))
+    except TypeError as error:
+        reason = f"{error}. A formula can use only + - * /, <, >, == and np.where"
+        raise LocatedInputError(failing_line(error), reason) from error
     found = list(returned) if isinstance(returned, Iterable) else []
     if not found or not all(isinstance(result, Formula) for result in found):
         raise fault("the function must return a sequence of numbers that depend on its arguments")

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sutro_check.gridmodel.lines import author_line, fault
+from sutro_check.gridmodel.machine import OPS
 
 MAX_NODES = 2_500_000
 """Compiling takes about a kilobyte of memory for each node."""
@@ -32,6 +33,16 @@ ZERO, ONE, MINUS_ZERO = 0, 0x3F80_0000, 0x8000_0000
 _COMMUTATIVE = frozenset({"add", "mul", "eq"})
 _IDENTITY = {"add": MINUS_ZERO, "sub": ZERO, "mul": ONE, "div": ONE}
 """The right operand that leaves every left one as it is. -0.0 + 0.0 is not -0.0."""
+_AS_IN_NUMPY = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "lt": operator.lt,
+    "eq": operator.eq,
+    "not": operator.eq,  # its second argument is False
+}
+"""Constants are folded by these, and for any other operation by the machine's definition."""
 
 
 @dataclass(eq=False, slots=True)
@@ -271,8 +282,8 @@ class Graph:
             if args[1].op == last.op == "set" and (args[1].number, last.number) == (1, 0):
                 return first
             return last if args[1] is last else None
-        if first.op == last.op == "set":
-            return self.constant(_folded(op, first.number, last.number))
+        if first.op == "set" and all(arg.op == "set" for arg in args):
+            return self.constant(_folded(op, *(arg.number for arg in args)))
         if op == "not" and first.op == "not":
             return first.args[0]
         if last.op == "set" and last.number == _IDENTITY.get(op):
@@ -291,6 +302,8 @@ def _is_whole_column(node: Node, rows: Scope) -> bool:
 
 @np.errstate(all="ignore")
 def _folded(op: str, *words: int) -> int:
-    function = getattr(operator, {"div": "truediv", "not": "eq"}.get(op, op))
-    result = function(*np.array(words, np.uint32).view(np.float32))
+    sources = np.array(words, np.uint32)
+    if op not in _AS_IN_NUMPY and (definition := OPS[op].result):
+        return int(definition(*sources))
+    result = _AS_IN_NUMPY[op](*sources.view(np.float32))
     return int(result if result.dtype == bool else result.view(np.uint32))

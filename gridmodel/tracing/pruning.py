@@ -7,10 +7,13 @@ can reach neither a result nor a divisor.
 
 from collections.abc import Iterable
 
+from sutro_check.gridmodel.machine import OPS
 from sutro_check.gridmodel.tracing.graph import MINUS_ZERO, ZERO, Node
 
 _VALUE, _BITS = 1, 2
 """What is needed of a node: its value, where a zero may have either sign, or its exact bits."""
+_NEED_BITS = OPS.keys() - {"add", "sub", "mul", "div", "select", "copy", "send", "not"}
+"""Operations that are not known to give the same value for a zero of either sign."""
 
 
 def pruned(nodes: list[Node], results: list[Node]) -> list[Node]:
@@ -79,6 +82,8 @@ def _of_arguments(node: Node, own: int, unsigned: set[Node]) -> tuple[int, ...]:
     """
     if node.op in ("lt", "eq"):
         return _VALUE, _VALUE
+    if node.op in _NEED_BITS:
+        return (_BITS,) * len(node.args)
     if node.op == "div":
         return own, _BITS
     if node.op in ("add", "sub") and _added_to_zero(node) not in unsigned:

@@ -117,6 +117,8 @@ def test_sharing_cells_does_not_hide_a_read_of_an_unwritten_word():
         (lambda x: [max(x)], "can't steer an `if`"),
         (lambda x: [np.where(x[0], 1, 2)], "only np.where, on a comparison"),
         (lambda x: [np.clip(x[0], 1, 2)], "only np.where, on a comparison"),
+        (lambda x: [np.minimum(x[0], x[1])], "ufuncs.*can use only"),
+        (lambda x: [-x[0]], "unary -.*can use only"),
         (lambda x: [1.0], "a sequence of numbers that depend on its arguments"),
         (lambda x: x[0], "a sequence of numbers that depend on its arguments"),
         (lambda x: [x[0] * np.float64(2)], "not float64"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sutro_check import gridmodel
 from sutro_check.base.arrays import assert_same_bits
 from sutro_check.gridmodel.serial import literal
-from sutro_check.gridmodel.tracing import indexing, looping, staging
+from sutro_check.gridmodel.tracing import arithmetic, arrays, indexing, looping, staging
 from sutro_check.reference import loops, numerics, ordered, routing
 from sutro_check.reference.mlp import plain as mlp
 from sutro_check.reference.mlp.params import Mlp
@@ -180,3 +180,18 @@ def test_the_librarys_definitions_can_be_traced():
     tier = replace(SMALL, train_rows=120, test_rows=20)
     assert_traces(mlp.learn, tier, mlp=Mlp(5, 3, 30, 0.2, 1))
     assert_traces(pca_qda.learn, tier, pca=PcaQda(4, 60, 2, 0.05, 0))
+
+
+@pytest.mark.fast
+def test_a_newly_mapped_operation_sees_the_sign_of_zero_and_takes_constants(monkeypatch):
+    def bitwise(op, *operands):
+        return arithmetic.elementwise(op, F, *(arrays.lift(x, F) for x in operands))
+
+    def copysign(size, sign):
+        return bitwise("or", bitwise("abs", size), bitwise("and", sign, F(-0.0)))
+
+    def signs(images, labels):
+        return np.copysign(F(-1), images * F(-0.0) + 0) < 0
+
+    monkeypatch.setitem(arrays._FUNCTIONS, np.copysign, copysign)
+    assert_traces(returning(lambda *task: np.where(signs(*task), F(1), F(2))), seeds=[0])
