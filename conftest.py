@@ -16,7 +16,7 @@ import pytest
 from sutro_check.data import tables
 from sutro_check.data.draws import accuracy_on
 from sutro_check.evidence import chain
-from sutro_check.evidence.freeze import source_changes
+from sutro_check.evidence.freeze import require_unchanged
 from sutro_check.judge import claims
 from sutro_check.judge.outcomes import skip
 from sutro_check.judge.pilot import note_emulation
@@ -166,11 +166,10 @@ def attempts(folder):
     return chain.whole(folder)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def frozen(submission, attempts):
     """The latest attempt, provided that it is about today's source."""
-    if source_changes(attempts[-1].record("protocol"), submission):
-        skip("blocked", "see evidence_belongs_to_todays_source")
+    require_unchanged(attempts[-1], submission)
     return attempts[-1]
 
 

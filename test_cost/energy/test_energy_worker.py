@@ -18,7 +18,7 @@ from sutro_check.submission.folder import load
 for module in ("pynvml", "torch", "triton"):
     pytest.importorskip(module)
 
-from sutro_check.testing.entries import make_entry  # noqa: E402
+from sutro_check.testing.entries import frozen, make_entry  # noqa: E402
 from sutro_check.testing.simulated import entry, machine  # noqa: E402
 from sutro_check.testing.simulated.board import A100, H100, SimulatedBoard  # noqa: E402
 
@@ -98,6 +98,17 @@ def test_each_fault_of_a_learner_fails_its_own_check(measure_with, fault, check,
     failures = checks.failures(measure_with(fault))
     assert list(failures) == [check]
     assert words in failures[check]
+
+
+def test_a_miss_shows_its_count_only_once_the_source_is_frozen(tmp_path):
+    learner = entry.write(tmp_path, "accuracy") / "learner.py"
+    learner.write_text(f"{learner.read_text()}\ndef honest(x, y, q): return y.copy()\n")
+    with Runner(load(tmp_path), Allowance()) as runner:
+        before = checks.failures(measured(runner, ""))["outputs"]
+        frozen(tmp_path)
+        after = checks.failures(measured(runner, ""))["outputs"]
+    assert "short of 67%" in before
+    assert ("/ 11,000" in before, "/ 11,000" in after) == (False, True)
 
 
 def test_a_task_that_waits_for_the_card_is_told_why_it_cannot_be_measured(measure_with):

@@ -16,7 +16,7 @@ from sutro_check.data.draws import draw
 from sutro_check.errors import InputError
 from sutro_check.gridmodel import Builder, Raw, distances
 from sutro_check.gridmodel.chip_map import chip_map
-from sutro_check.testing.entries import SEEDS, make_entry
+from sutro_check.testing.entries import SEEDS, frozen, make_entry
 from sutro_check.tiers import SMALL
 from sutro_check.views.text import printable
 
@@ -93,7 +93,10 @@ def test_the_commands_take_an_entry_with_its_sampler_its_tape_order_and_its_line
     make_entry(Path("entry"), ECHOES_THE_LABELS, sampler="spawned", tape_order=order)
     draws = [draw(replace(SMALL, sampler="spawned"), seed) for seed in SEEDS]
     counts = [drawn.correct(drawn.inputs[1]) for drawn in draws]
-    shown = re.findall(r"Seed \d+  (\d+)", grid("run entry"))
+    unfrozen = grid("run entry")
+    assert "pilot draws" in unfrozen
+    assert len({*map(int, re.findall(r"Seed (\d+)", unfrozen))} - {*SEEDS}) == len(SEEDS)
+    shown = re.findall(r"Seed \d+  (\d+)", grid(f"run {frozen(Path('entry'))}"))
     assert list(map(int, shown)) == counts
     assert re.search(r"fJ  learner\.py:\d+", grid("score entry"))
     with pytest.raises(InputError, match="has no grid program"):

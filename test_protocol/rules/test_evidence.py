@@ -5,7 +5,6 @@ import pytest
 
 from sutro_check.base.arrays import sha256
 from sutro_check.evidence import chain
-from sutro_check.evidence.freeze import source_changes
 from sutro_check.evidence.records import Draws, Outcome, Protocol, first_difference
 from sutro_check.judge.result import Evidence
 
@@ -23,15 +22,11 @@ def test_evidence_chain_is_whole_and_in_order(attempts, result):
     )
 
 
-def test_evidence_belongs_to_todays_source(submission, attempts):
+def test_evidence_belongs_to_todays_source(submission, frozen):
     """The protocol was frozen for exactly these source files, and says what the manifest says."""
-    changes = source_changes(attempts[-1].record("protocol"), submission)
-    assert not changes, (
-        f"since the freeze, {changes}: undo that, or run `sutro-check freeze --again`"
-    )
-    stored_hashes = attempts[-1].record("protocol").source_sha256  # those were compared above
+    stored_hashes = frozen.record("protocol").source_sha256  # the fixture has compared those
     protocol = msgspec.structs.replace(Protocol.of(submission), source_sha256=stored_hashes)
-    assert_recomputes(attempts[-1], "protocol", protocol)
+    assert_recomputes(frozen, "protocol", protocol)
 
 
 def test_train_and_test_rows_are_disjoint(frozen):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from sutro_check.tiers import Tier, tier_named
 from sutro_check.views.text import printable, two_figures
 
 if TYPE_CHECKING:
-    from sutro_check.submission.manifest import Manifest
+    from sutro_check.submission.folder import Submission
 
 DEFAULT_BUDGET = 200_000_000_000
 MAX_DRAWS = 100_000
@@ -42,8 +43,8 @@ Source = Annotated[
 
 class _Opened(NamedTuple):
     program: "gridmodel.Program"
-    manifest: "Manifest | None" = None
-    """The entry's manifest, if the program came from an entry."""
+    entry: "Submission | None" = None
+    """None if the program came from a file."""
 
 
 @app.command()
@@ -81,7 +82,7 @@ def run(
     tier: Annotated[str | None, typer.Option(help="Run a file on this tier's draws.")] = None,
     seeds: Annotated[
         str | None,
-        typer.Option(metavar="FIRST..LAST", help="The draws; by default, an entry's own."),
+        typer.Option(metavar="FIRST..LAST", help="The draws; by default, a frozen entry's own."),
     ] = None,
     max_instructions: Annotated[
         int, typer.Option(min=0, help="Refuse to start if all the runs would execute more.")
@@ -90,14 +91,15 @@ def run(
     """Execute a program on a tape, or on a tier's draws."""
     if bool(input_path) != bool(output) or (input_path and (tier or seeds)):
         raise InputError(_EITHER)
-    program, manifest = _open(source)
+    program, entry = _open(source)
     if input_path and output:
         _run_tape(program, input_path, output, max_instructions)
-    elif manifest:
-        if tier not in (None, manifest.tier.name):
-            raise InputError(f"this entry is for the {manifest.tier.name} tier; leave out --tier")
-        chosen = manifest.seeds if manifest.seeds and not seeds else _seeds(manifest.tier, seeds)
-        _run_draws(program, manifest.tier, chosen, max_instructions)
+    elif entry:
+        own = entry.manifest.tier
+        if tier not in (None, own.name):
+            raise InputError(f"this entry is for the {own.name} tier; leave out --tier")
+        chosen = _seeds(own, seeds) if seeds else _default_seeds(entry)
+        _run_draws(program, own, chosen, max_instructions)
     elif tier:
         _run_draws(program, tier_named(tier), _seeds(tier_named(tier), seeds), max_instructions)
     else:
@@ -156,7 +158,7 @@ def _open(source: Path) -> _Opened:
     with running(source, None, None) as runner:
         if "grid" not in runner.implementations():
             raise InputError(f"{source} has no grid program")
-        return _Opened(runner.grid.program(), runner.submission.manifest)
+        return _Opened(runner.grid.program(), runner.submission)
 
 
 def _upstreams_verdict(price: "gridmodel.Score") -> str:
@@ -195,14 +197,14 @@ def _run_draws(
     program: "gridmodel.Program", tier: Tier, seeds: Sequence[int | None], budget: int
 ) -> None:
     from sutro_check.data import tables
-    from sutro_check.data.draws import draw
+    from sutro_check.data.draws import draw, trial_draw
 
     gridmodel.require_budget(program, budget, _LIFT, runs=len(seeds))
     gridmodel.require_tapes(gridmodel.score(program), tier)
     execute = gridmodel.executor(program, runs=len(seeds))
 
     def correct(seed: int | None) -> int:
-        drawn = draw(tier, seed)
+        drawn = draw(tier) if seed is None else trial_draw(tier, seed)
         return drawn.correct(
             execute(gridmodel.tape(*drawn.inputs, order=tier.tape_order))["labels"]
         )
@@ -215,6 +217,17 @@ def _run_draws(
             if seed is not None:
                 print(f"Seed {seed}  {count:,} / {tier.test_rows:,}", flush=True)
     print(f"Correct  {Accuracy.of(counts, tier.test_rows)}")
+
+
+def _default_seeds(entry: "Submission") -> Sequence[int | None]:
+    from sutro_check.data.draws import pilot_draws
+    from sutro_check.evidence.freeze import is_frozen
+
+    if is_frozen(entry):
+        return [draw.seed for draw in entry.draws]
+    print("This source is not frozen, so these are pilot draws.")
+    tier, declared = entry.manifest.tier, entry.manifest.seeds
+    return [draw.seed for draw in itertools.islice(pilot_draws(tier, declared), tier.draws)]
 
 
 def _seeds(tier: Tier, text: str | None) -> Sequence[int | None]:

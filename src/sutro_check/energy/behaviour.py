@@ -9,6 +9,7 @@ from sutro_check.base.arrays import Outputs
 from sutro_check.data.draws import Draw, Inputs, accuracy_on
 from sutro_check.energy import tasks
 from sutro_check.errors import LearnerError
+from sutro_check.evidence.freeze import is_frozen
 from sutro_check.judge import parity, probes
 from sutro_check.run.cases import Case, Run, checked
 from sutro_check.run.runner import Runner
@@ -50,7 +51,11 @@ class Examiner:
             return problem
         accuracy = accuracy_on(draws, [outputs["labels"] for outputs in found])
         target = manifest.accuracy_target
-        return None if accuracy.meets(target) else f"it got {accuracy}, short of {target}%"
+        if accuracy.meets(target):
+            return None
+        if not is_frozen(self.runner.submission):
+            return f"it falls short of {target}%: `sutro-check pilot` shows its accuracy"
+        return f"it got {accuracy}, short of {target}%"
 
     def _following(self, rearrange: _Rearrange) -> str | None:
         """Checks that the graph's labels follow a rearrangement of its inputs.

@@ -46,6 +46,25 @@ def freeze(
     return attempt
 
 
+def require_unchanged(attempt: Attempt, submission: Submission) -> None:
+    if changes := source_changes(attempt.record("protocol"), submission):
+        raise InputError(
+            f"since the freeze, {changes}: undo that, or run `sutro-check freeze --again`"
+        )
+
+
+def is_frozen(submission: Submission) -> bool:
+    """Whether this source has an attempt on record.
+
+    No command shows its accuracy on the declared draws before then, or it could be tuned to them.
+    """
+    try:
+        require_unchanged(chain.whole(submission.folder)[-1], submission)
+    except InputError:
+        return False
+    return True
+
+
 def source_changes(protocol: Protocol, submission: Submission) -> str:
     """The files that are not as the protocol recorded them, in words; empty if there are none."""
     then, now = protocol.source_sha256, submission.file_hashes

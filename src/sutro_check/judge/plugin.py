@@ -214,8 +214,10 @@ class Judge:
     def _why_not_a_success(self, session: pytest.Session) -> str | None:
         """pytest exits with 0 when tests skip, and some skips must not look like a pass."""
         rules = [check.rule for check in self._checks.values()]
-        if self.chosen and (incomplete := [r for r in rules if r.outcome == "incomplete"]):
-            return f"incomplete: {incomplete[0].message}"
+        # A rule can be blocked by one that would have failed, had it been selected.
+        undecided = [rule for rule in rules if rule.outcome in ("incomplete", "blocked")]
+        if self.chosen and undecided:
+            return f"{undecided[0].outcome}: {undecided[0].message}"
         # Under xdist, the process that reports has no items of its own.
         if not session.items or not all(item.get_closest_marker("gpu") for item in session.items):
             return None
