@@ -127,11 +127,29 @@ def reference(x, y, q):
     assert snapshot(entry) == before
 
 
-def test_pilot_shows_the_references_accuracy_before_the_error_of_a_later_implementation(tmp_path):
-    entry = make_entry(tmp_path, "reference = honest\ndef grid(tier): raise ValueError('not yet')")
+@pytest.mark.parametrize(
+    ("body", "code"), [("raise ValueError('not_yet')", 1), ("import not_yet", 3)]
+)
+def test_pilot_shows_the_references_accuracy_before_a_later_error(body, code, tmp_path):
+    entry = make_entry(tmp_path, f"reference = honest\ndef grid(tier): {body}")
     done = sutro("pilot", entry, "--draws", 2)
     assert "on 2 pilot draws" in done.stdout
-    assert (done.returncode, "not yet" in done.stderr) == (1, True)
+    assert (done.returncode, "not_yet" in done.stderr) == (code, True)
+
+
+def test_pilot_names_the_setting_that_fails_and_prices_the_others(tmp_path):
+    learner = """
+def reference(x, y, q, rows):
+    return y[: len(q)]
+
+def grid(tier, rows):
+    from sutro_check.gridmodel import trace
+    return trace(lambda x, y, q: y[:rows], tier)
+"""
+    entry = make_entry(tmp_path, learner, "[params]\nrows = 1000")
+    done = sutro("pilot", entry, "--draws", 1, "--set", "rows=5,1000")
+    assert re.search(r"rows=1000 .* fJ", done.stdout), done.stderr
+    assert "with rows=5, grid() failed" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["pilot", "freeze"])
@@ -151,6 +169,14 @@ def test_the_gate_runs_only_frozen_source_on_the_declared_draws(state, tmp_path)
     result = gate(entry)
     assert (result.verdict, len(faults(result))) == ("fail", 1)
     assert result.accuracy is result.implementations["reference"].accuracy is None
+
+
+def test_a_selection_of_rules_is_no_success_when_a_rule_left_out_would_fail(tmp_path):
+    entry = frozen(make_entry(tmp_path, "def reference(x, y, q): return y"))
+    done = suite("-k", "mirrored", f"--submission={entry}")
+    assert (done.returncode, "blocked: see rerun_meets" in done.stdout) == (1, True)
+    done = suite("-k", "rerun_meets", f"--submission={make_entry(entry)}")
+    assert (done.returncode, "learner.py has changed" in done.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -218,6 +218,7 @@ def test_every_view_says_how_the_entry_was_judged_and_what_was_not_checked(capsy
     result.implementations["gpu"] = Findings("bits", emulated=True, draws_run=7)
     result.implementations["grid"].fresh_accuracy = Accuracy.of([662] * 3 + [684] * 19, 1000)
     result.implementations["grid"].mirrored_accuracy = Accuracy.of([679] * 3, 1000)
+    result.implementations["grid"].unflipped_percent = 66.2
     views = shown(result, capsys)
     for text in views:
         for fact in ("Landlock, seccomp", "7 runs on the CPU stand-in", "its proof is too long"):

@@ -15,6 +15,11 @@ pytestmark = pytest.mark.fast
 CLEAN = 'name = "Café"\ntier = "small"\naccuracy_target = 60\nseeds = [1, 2]\n'
 
 
+def test_a_parameter_may_repeat_the_tape_order_that_is_in_force(tmp_path):
+    (tmp_path / "submission.toml").write_text(f"{CLEAN}[params]\ntape_order = {[*TAPE_ORDER]}")
+    assert load(tmp_path).manifest.params == {"tape_order": [*TAPE_ORDER]}
+
+
 @pytest.mark.parametrize(
     "content",
     [

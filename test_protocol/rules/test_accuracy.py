@@ -58,9 +58,10 @@ def test_target_is_met_with_the_images_mirrored(
     has_time = fresh.within(runner.budget_s)
     answer = fresh.target_holds_mirrored(runner.tier, target, plain, mirrored, has_time)
     findings.mirrored_accuracy = accuracy = mirrored.accuracy
+    findings.unflipped_percent = float(plain(len(accuracy.per_draw)).mean())
     found = (
         f"{implementation} gets {accuracy.on_draws('mirrored')}, and "
-        f"{plain(len(accuracy.per_draw)).mean():.2f}% on the same draws as they are"
+        f"{findings.unflipped_percent:.2f}% on the same draws as they are"
     )
     require_an_answer(answer, found, runner)
     assert answer == "holds", (

@@ -93,7 +93,9 @@ def pilot(
         view.show_side_by_side(pilots)
     else:
         view.show(tried)
-    for tried in pilots.values():
+    for setting, tried in pilots.items():
+        if tried.error and setting:
+            raise type(tried.error)(f"with {setting}, {tried.error}")
         if tried.error:
             raise tried.error
 

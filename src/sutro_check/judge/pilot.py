@@ -6,7 +6,7 @@ import time
 
 from sutro_check.base.accuracy import Accuracy
 from sutro_check.data.draws import accuracy_on, pilot_draws
-from sutro_check.errors import InputError, LearnerError, NotCheckedError
+from sutro_check.errors import InputError, LearnerError, NotCheckedError, UnavailableError
 from sutro_check.judge import claims, fresh, probes
 from sutro_check.judge.result import Findings, Grid, Result
 from sutro_check.run.cases import Case, cases, pilot_title
@@ -26,7 +26,7 @@ class Pilot:
     """It has no rules and no verdict."""
     problems: dict[Implementation, str]
     """What the gate would say against each implementation."""
-    error: InputError | LearnerError | None
+    error: Exception | None
     """Why an implementation could not run, if one after the first could not."""
 
 
@@ -37,7 +37,7 @@ def pilot(runner: Runner, count: int | None = None) -> Pilot:
     result = Result(submission.manifest.name, submission.folder.resolve().name)
     result.describe(submission)
     problems: dict[Implementation, str] = {}
-    errors: list[InputError | LearnerError] = []
+    errors: list[Exception] = []
     for name in runner.implementations():
         result.implementations[name] = findings = Findings(submission.manifest.claim(name))
         try:
@@ -45,7 +45,7 @@ def pilot(runner: Runner, count: int | None = None) -> Pilot:
                 problems[name] = problem
             if name == "grid":
                 result.grid = Grid.of(runner.grid.program(), runner.grid.score())
-        except (InputError, LearnerError, NotCheckedError) as error:
+        except (InputError, LearnerError, UnavailableError) as error:
             if name == runner.first:
                 raise
             if isinstance(error, NotCheckedError):

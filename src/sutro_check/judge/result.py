@@ -45,6 +45,8 @@ class Findings(msgspec.Struct):
     """On draws that the author did not choose. The number of draws varies from entry to entry."""
     mirrored_accuracy: Accuracy | None = None
     """On fresh draws with every image flipped."""
+    unflipped_percent: float | None = None
+    """The mean accuracy on those same draws as they are."""
     pilot_accuracy: Accuracy | None = None
     starved_percent: float | None = None
     emulated: bool = False

@@ -124,7 +124,8 @@ def _check_values(manifest: Manifest) -> None:
     # A learner that takes `**params` would accept this, and be judged on the wrong draws.
     if manifest.params.get("sampler") == "spawned":
         raise InputError(_misplaced("sampler", "params"))
-    if manifest.params.get("tape_order") in [*map(list, itertools.permutations(TAPE_ORDER))]:
+    others = [[*order] for order in itertools.permutations(TAPE_ORDER) if order != tier.tape_order]
+    if manifest.params.get("tape_order") in others:
         raise InputError(_misplaced("tape_order", "params"))
     for implementation, level in manifest.parity.items():
         if level not in LEVELS:

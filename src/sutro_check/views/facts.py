@@ -233,12 +233,8 @@ def _mean(accuracy: Accuracy | None) -> str:
 
 
 def _unflipped(found: Findings) -> str:
-    """The mirrored draws are the first of the fresh ones, so compare them with those alone."""
-    fresh, mirrored = found.fresh_accuracy, found.mirrored_accuracy
-    if not (fresh and mirrored) or len(fresh.per_draw) <= len(mirrored.per_draw):
-        return ""
-    correct = sum(fresh.per_draw[: len(mirrored.per_draw)])
-    return f" ({100 * correct / mirrored.total:.2f}% unflipped)"
+    percent = found.unflipped_percent
+    return "" if percent is None else f" ({percent:.2f}% unflipped)"
 
 
 def _correct(result: Result, accuracy: Accuracy | None) -> str:

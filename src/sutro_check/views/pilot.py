@@ -55,7 +55,7 @@ def show_side_by_side(pilots: Mapping[str, Pilot]) -> None:
         ]
         for setting, result in results.items()
     ]
-    columns = len(heading) - (not first.grid)
+    columns = len(heading) - (not any(result.grid for result in results.values()))
     terminal.print_table(out, (heading[:columns], [row[:columns] for row in rows]))
     draws = len(first.pilot.per_draw) if first.pilot else 0
     out.print(f"Each ran on the same {draws:,} pilot draws. A difference has its standard error.")
