@@ -138,6 +138,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
     @contextlib.contextmanager
     def ready(self) -> Iterator[None]:
         """A context to make calls in. It locks the card, or raises why the entry can't run here."""
+        self.worker.expect_torch(emulated=bool(self.emulation))
         if not self.emulation:
             with card.exclusive(self.progress):
                 card.require_working(self._allowance)
@@ -145,7 +146,6 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
         elif reason := standin.why_not():
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
         else:
-            self.worker.expect_the_stand_in()
             yield
 
     def cold_process(self, title: str) -> contextlib.AbstractContextManager[Process]:

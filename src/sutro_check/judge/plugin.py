@@ -215,7 +215,7 @@ class Judge:
         """pytest exits with 0 when tests skip, and some skips must not look like a pass."""
         rules = [check.rule for check in self._checks.values()]
         # A rule can be blocked by one that would have failed, had it been selected.
-        undecided = [rule for rule in rules if rule.outcome in ("incomplete", "blocked")]
+        undecided = [r for kind in ("incomplete", "blocked") for r in rules if r.outcome == kind]
         if self.chosen and undecided:
             return f"{undecided[0].outcome}: {undecided[0].message}"
         # Under xdist, the process that reports has no items of its own.

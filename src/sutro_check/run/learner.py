@@ -96,8 +96,8 @@ class LearnerCode:
         elif implementation == "gpu" and (reason := standin.why_not()):
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
         worker = self.worker_for(implementation)
-        if implementation == "gpu" and self.emulation:
-            worker.expect_the_stand_in()
+        if implementation == "gpu":
+            worker.expect_torch(emulated=bool(self.emulation))
         if not worker.is_warm(_cache(implementation)):
             case = Case("made-up images", functools.partial(_made_up, self._tier))
             with contextlib.suppress(LearnerError):  # it need not cope with them

@@ -151,12 +151,12 @@ class Worker:
         with self._lock:
             return library in self._imported
 
-    def expect_the_stand_in(self) -> None:
-        """Have the server import torch now. Otherwise the first job would, and then the server."""
+    def expect_torch(self, emulated: bool) -> None:
+        """Have the server import torch, and the stand-in if `emulated`, before the next job."""
         may_shadow = any(name.startswith(("torch", "triton")) for name in self._files)
         if not (self._packages or may_shadow):
             with self._lock:
-                self._imported.add(preload.STAND_IN)
+                self._imported.add(preload.STAND_IN if emulated else "torch")
 
     def close(self) -> None:
         """End every job. The server does the same by itself if the judge is killed."""

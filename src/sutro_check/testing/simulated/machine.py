@@ -12,7 +12,7 @@ import pytest
 from sutro_check.a100.tasks import start
 from sutro_check.energy import tasks
 from sutro_check.run import card
-from sutro_check.run.worker.client import Job
+from sutro_check.run.worker.client import Job, Worker
 from sutro_check.run.worker.tasks import run_gpu
 from sutro_check.testing.simulated import a100
 from sutro_check.testing.simulated.board import SENSOR_TERAOPS, UUID, SimulatedBoard
@@ -21,7 +21,7 @@ from sutro_check.testing.simulated.tasks import enter
 
 def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -> None:
     """`fault` is one that the simulated entry knows."""
-    real_call, real_paused = Job.call, Job.paused
+    real_call, real_paused, real_expect = Job.call, Job.paused, Worker.expect_torch
     process_ids: dict[Job, int] = {}
     sensor_jobs: set[Job] = set()
 
@@ -53,6 +53,8 @@ def install(patch: pytest.MonkeyPatch, board: SimulatedBoard, fault: str = "") -
     patch.setattr(Job, "call", call)
     patch.setattr(Job, "paused", paused)
     a100.install(patch, board)
+    # The simulated CUDA is built on the stand-in.
+    patch.setattr(Worker, "expect_torch", lambda worker, emulated: real_expect(worker, True))
     patch.setattr(card, "why_no_card", lambda: None)
     patch.setattr(card, "require_working", lambda allowance: None)
     patch.setattr(card, "identity", lambda: (board.name, UUID))
