@@ -46,9 +46,9 @@ def compile_loop(table: ProgramTable, scope: int, optimise: bool) -> CompiledLoo
             opt=level,
             jit=True,
         )
-        # A context of its own, as numba may be using the global one in another thread.
-        context = binding.create_context()
-        module = binding.parse_assembly(source, context)
+        # This uses LLVM's global context, which is never freed. The garbage collector could free a
+        # private one before its engine, and crash. llvmlite's own lock keeps numba's calls apart.
+        module = binding.parse_assembly(source)
         module.triple, module.data_layout = target.triple, str(target.target_data)
         passes = binding.create_pass_builder(target, binding.create_pipeline_tuning_options(level))
         passes.getModulePassManager().run(module, passes)

@@ -67,7 +67,7 @@ class Processor:
         return bytes(self._machine.emit_object(self.optimised(name, form)))
 
     def optimised(self, name: str, form: str) -> Any:
-        module = llvm.parse_assembly(str(write_routine(name, form).module), llvm.create_context())
+        module = llvm.parse_assembly(str(write_routine(name, form).module))
         module.triple, module.data_layout = self._triple, str(self._machine.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=1)

@@ -1,6 +1,7 @@
 """The executor's two paths and the tuner, against the literal interpreter."""
 
 import keyword
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -19,6 +20,7 @@ from sutro_check.gridmodel.serial.executor import SerialExecutor
 from sutro_check.gridmodel.serial.literal import LiteralRun
 from sutro_check.gridmodel.serial.nodes import Loop, SerialListing
 from sutro_check.gridmodel.serial.program import SerialProgram
+from sutro_check.testing.entries import run
 from sutro_check.testing.grid_programs import CORNERS, corner_tape, listings
 from sutro_check.tiers import MEDIUM, SMALL
 
@@ -203,3 +205,21 @@ def test_tuning_makes_upstreams_programs_cheaper_with_the_same_labels(upstream_p
     assert tuned.score().energy_fj < program.score().energy_fj
     labels = gridmodel.executor(program)(tape)["labels"]
     assert_same_bits(gridmodel.executor(tuned)(tape), {"labels": labels})
+
+
+@pytest.mark.slow
+def test_an_executor_in_a_reference_cycle_is_freed_without_a_crash():
+    """The collector finalises a cycle's objects in any order. glibc here spoils freed memory."""
+    code = """
+import gc
+from sutro_check.gridmodel.serial.executor import SerialExecutor
+from sutro_check.testing.grid_programs import matrix_sum
+table = matrix_sum(9).table
+gc.disable()
+cycle = [SerialExecutor(table, hot=0)]
+cycle.append(cycle)
+del cycle
+gc.collect()
+"""
+    done = run([sys.executable, "-c", code], None, {"MALLOC_PERTURB_": 165})
+    assert done.returncode == 0, done.stderr
