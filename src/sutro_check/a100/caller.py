@@ -126,6 +126,7 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
             tier = replace(TIER, draws=1)
         files = {ENTRY_FILE: entry.source, "mnist.py": _SCORER.read_bytes()}
         self.worker = Worker(files, tier, {}, allowance, hidden)
+        self.worker.expect_torch(emulated=bool(self.emulation))
 
     def __exit__(self, *_: object) -> None:
         self.worker.close()
@@ -138,7 +139,6 @@ class Caller(contextlib.AbstractContextManager["Caller"]):
     @contextlib.contextmanager
     def ready(self) -> Iterator[None]:
         """A context to make calls in. It locks the card, or raises why the entry can't run here."""
-        self.worker.expect_torch(emulated=bool(self.emulation))
         if not self.emulation:
             with card.exclusive(self.progress):
                 card.require_working(self._allowance)

@@ -51,9 +51,11 @@ class LearnerCode:
         """
         if implementation != "gpu":
             return self.worker
-        if "gpu" in self._workers:
-            return self._workers["gpu"]
-        return self.worker if self.worker.preloads("torch") else self._start_worker("gpu")
+        worker = self._workers.get("gpu")
+        if worker is None:
+            worker = self.worker if self.worker.preloads("torch") else self._start_worker("gpu")
+        worker.expect_torch(emulated=bool(self.emulation))
+        return worker
 
     def end_jobs(self) -> None:
         while self._workers:
@@ -96,8 +98,6 @@ class LearnerCode:
         elif implementation == "gpu" and (reason := standin.why_not()):
             raise NotCheckedError(f"{card.why_no_card()}, and {reason}")
         worker = self.worker_for(implementation)
-        if implementation == "gpu":
-            worker.expect_torch(emulated=bool(self.emulation))
         if not worker.is_warm(_cache(implementation)):
             case = Case("made-up images", functools.partial(_made_up, self._tier))
             with contextlib.suppress(LearnerError):  # it need not cope with them
