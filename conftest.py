@@ -6,6 +6,7 @@ docstring is the sentence that it enforces. It fails by an assertion, or when wh
 sutro_check/judge/plugin.py has the hooks.
 """
 
+import gc
 import hashlib
 import os
 from pathlib import Path
@@ -32,6 +33,9 @@ pytest_plugins = ["sutro_check.a100.fixtures"]
 
 
 def pytest_configure(config):
+    # At the default of 700, a fifth of this process's time goes on rescanning imported modules.
+    # No entry's code runs here.
+    gc.set_threshold(50_000)
     if config.pluginmanager.has_plugin("hypothesispytest"):  # the gate runs without it
         from hypothesis import settings
 
