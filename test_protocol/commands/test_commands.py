@@ -149,7 +149,8 @@ def grid(tier, rows):
     entry = make_entry(tmp_path, learner, "[params]\nrows = 1000")
     done = sutro("pilot", entry, "--draws", 1, "--set", "rows=5,1000")
     assert re.search(r"rows=1000 .* fJ", done.stdout), done.stderr
-    assert "with rows=5, grid() failed" in done.stderr
+    assert re.findall("With rows=(.*), an implementation could not run", done.stdout) == ["5"]
+    assert "grid() failed" in done.stderr
 
 
 @pytest.mark.parametrize("command", ["pilot", "freeze"])

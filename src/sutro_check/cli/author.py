@@ -93,9 +93,7 @@ def pilot(
         view.show_side_by_side(pilots)
     else:
         view.show(tried)
-    for setting, tried in pilots.items():
-        if tried.error and setting:
-            raise type(tried.error)(f"with {setting}, {tried.error}")
+    for tried in pilots.values():
         if tried.error:
             raise tried.error
 

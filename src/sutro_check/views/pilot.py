@@ -62,6 +62,8 @@ def show_side_by_side(pilots: Mapping[str, Pilot]) -> None:
     for setting, pilot in pilots.items():
         for name, problem in pilot.problems.items():
             out.print("\n".join([*lines(f"{name}, with {setting}"), quoted(problem)]))
+        if pilot.error:
+            out.print("\n".join(lines(f"With {setting}, an implementation could not run.")))
 
 
 def _row(name: str, findings: Findings) -> list[str]:
