@@ -49,8 +49,11 @@ def rows():
         yield f"`gate {name}`", f"sutro-check gate {name}"
     yield "`report`, the template", "sutro-check report template --draws 11 --out report"
     yield "`board`, the template and `lean-qda`", "sutro-check board template lean-qda"
+    yield "A100 track: `new`", "rm -rf fresh-d1; sutro-check new fresh-d1 --difficulty 1"
     yield "A100 track: `pilot`, the template", "sutro-check pilot mine-d1 --draws 11"
     yield "A100 track: `gate`, the template", "sutro-check gate mine-d1"
+    yield "A100 track: `report`, the template", "sutro-check report mine-d1 --out a100-report"
+    yield "A100 track: `board`, the template", "sutro-check board mine-d1"
     for name in ("lean-qda", "lean-98"):
         yield f"`grid score {name}`, which traces it", f"sutro-check grid score {name}"
     for name, tier in UPSTREAM.items() if "SUTRO_PROGRAMS_DIR" in os.environ else ():
@@ -93,9 +96,9 @@ def seconds(command, folder, cache):
 
 
 if __name__ == "__main__":
-    print("| Interface | Cold, s | Warm, s |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         prepare(Path(scratch))
+        print("\n| Interface | Cold, s | Warm, s |\n|---|--:|--:|")
         for name, command in rows():
             if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
                 cache = tempfile.mkdtemp(dir=scratch)
