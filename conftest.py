@@ -34,7 +34,7 @@ pytest_plugins = ["sutro_check.a100.fixtures"]
 
 def pytest_configure(config):
     # At the default of 700, a fifth of this process's time goes on rescanning imported modules.
-    # No entry's code runs here.
+    # The rules run an entry's code in other processes, which keep the default.
     gc.set_threshold(50_000)
     if config.pluginmanager.has_plugin("hypothesispytest"):  # the gate runs without it
         from hypothesis import settings
